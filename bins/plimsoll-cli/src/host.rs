@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll::contract::{Clock, JobError};
 use plimsoll::operations::{Host, Notifying};
-use plimsoll::runtime::{Observer, Project};
+use plimsoll::runtime::{Project, RunObserver};
 use plimsoll::store::Store;
 
 use crate::output::{ProgressBars, log};
@@ -18,7 +18,7 @@ impl Host for Terminal {
         log::warning(message);
     }
 
-    fn observer(&self) -> Arc<dyn Observer> {
+    fn observer(&self) -> Arc<dyn RunObserver> {
         Arc::new(ProgressBars::default())
     }
 

@@ -185,7 +185,7 @@ impl NodeSet {
         if self.lifetime == Lifetime::Project && !is_taken {
             return name;
         }
-        let digest = Digest::of([identity.to_string()]);
+        let digest = Digest::from_parts([identity.to_string()]);
         format!("{name}_{:.12}", digest.as_str())
     }
 
@@ -334,7 +334,7 @@ impl NodeSet {
         match shapes.and_then(|shapes| bind(binding.clone(), shapes)) {
             Err(error) if self.lifetime == Lifetime::Project => {
                 // The check is added with no shapes, and is paused with the error as its reason.
-                binding.fault = Some(error.to_string());
+                binding.setup_error = Some(error.to_string());
                 bind(binding, compile(Source::turtle("", ""), Dialect::Cognite)?)
             }
             handler => handler,

@@ -12,7 +12,7 @@ use foldhash::HashSet;
 use plimsoll_contract::{DependencyKey, Digest, JobError, Outcome, Period, Row, Timestamp};
 use plimsoll_cursor::cdf::InstancesCursor;
 use plimsoll_handler::{Description, Handler, JobContext, Review, WithCursor};
-use plimsoll_records::{Api, Connection, Refusal};
+use plimsoll_records::{Api, ApiError, Connection};
 use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::{Value, json};
@@ -91,7 +91,7 @@ impl Handler for InstanceSource {
 
         outcome.read = progress.read;
         outcome.schema = Some(instances::schema(job.node(), &self.selection));
-        outcome.as_of = Some(now);
+        outcome.coverage.as_of = Some(now);
         outcome.with_cursor(&InstancesCursor {
             cursor,
             query,
@@ -104,7 +104,7 @@ impl Handler for InstanceSource {
 impl InstanceSource {
     /// Returns a digest of all that decides which rows the dataset has.
     fn query_digest(&self) -> Digest {
-        Digest::of([
+        Digest::from_parts([
             self.connection.url(),
             &json!(self.selection).to_string(),
             &format!("{:?}", self.typing),
@@ -125,7 +125,7 @@ impl InstanceSource {
         {
             return Err(JobError::permanent(CheckError::MissingView(id.clone())));
         }
-        Ok((view, Digest::of([definition.to_string()])))
+        Ok((view, Digest::from_parts([definition.to_string()])))
     }
 }
 
@@ -181,7 +181,7 @@ impl Progress {
         if let Some(present) = &mut self.present
             && row.is_some()
         {
-            present.insert(DependencyKey::of(&[key]));
+            present.insert(DependencyKey::from_parts(&[key]));
         }
     }
 }
@@ -202,7 +202,7 @@ impl Feed<'_> {
             return Ok(cursor);
         };
 
-        let keep = |key: &str| present.contains(&DependencyKey::of(&[key]));
+        let keep = |key: &str| present.contains(&DependencyKey::from_parts(&[key]));
         job.write(|output| {
             // Rows that go because the query was edited need not pass the circuit breaker.
             if !is_same_query {
@@ -259,7 +259,7 @@ impl Feed<'_> {
                     page_sizes = &page_sizes[1..];
                     continue;
                 }
-                Err(error) if error.is_about_cursor() && cursor.is_some() => {
+                Err(error) if error.is_cursor_expired() && cursor.is_some() => {
                     return Err(FeedError::CursorExpired);
                 }
                 Err(error) => return Err(FeedError::Job(error.into())),
@@ -288,7 +288,7 @@ impl Feed<'_> {
         }
     }
 
-    fn fetch_page(&self, cursor: Option<&str>, limit: usize) -> Result<Page, Box<Refusal>> {
+    fn fetch_page(&self, cursor: Option<&str>, limit: usize) -> Result<Page, Box<ApiError>> {
         let selection = &self.source.selection;
         let nodes_or_edges = format!("{}s", selection.kind().as_str());
         let select = match self.view {

@@ -44,7 +44,7 @@ pub(crate) fn for_each_entity(
             Some(label) => label.clone(),
             None => cutter.terms.term(root).text().into(),
         };
-        let text = cutter.entity_text(root, &Digest::of([dataset, &key]));
+        let text = cutter.entity_text(root, &Digest::from_parts([dataset, &key]));
         if !text.is_empty() {
             let row = [Some(key.as_str()), Some(&text)].into_iter().collect();
             put(key, row)?;
@@ -144,7 +144,7 @@ impl<'a> Cutter<'a> {
                     let properties = self.sorted_properties(node).into_iter();
                     let texts =
                         properties.flat_map(|property| [property.predicate, property.object_text]);
-                    self.digests.insert(node, Digest::of(texts));
+                    self.digests.insert(node, Digest::from_parts(texts));
                 }
             }
         }
@@ -191,7 +191,7 @@ impl<'a> Cutter<'a> {
     fn label_roots(&mut self, roots: &[TermId], dataset: &str) {
         let mut twin_counts = HashMap::<Digest, usize>::default();
         for &root in roots {
-            let digest = Digest::of([dataset, self.digests[&root].as_str()]);
+            let digest = Digest::from_parts([dataset, self.digests[&root].as_str()]);
             let twin_count = twin_counts.entry(digest.clone()).or_default();
             let label = format!("_:b{:.24}n{twin_count}", digest.as_str());
             *twin_count += 1;

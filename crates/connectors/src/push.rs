@@ -29,7 +29,7 @@ impl Handler for PushSource {
         Description::new().takes_pushes().makes(self.spec.product())
     }
 
-    fn admit(&self, body: &[u8], schema: &Schema) -> Result<u64, JobError> {
+    fn validate_push(&self, body: &[u8], schema: &Schema) -> Result<u64, JobError> {
         let mut rows = self.new_rows(self.columns(schema));
         self.read_push(body, &mut rows, &mut validate_key_length)
     }
@@ -41,12 +41,12 @@ impl Handler for PushSource {
         let mut outcome = self.load_pushes(job, &mut cursor)?;
 
         let complete_through = cursor.complete_through;
-        outcome.is_partial = complete_through.is_none();
-        outcome.as_of = Some(complete_through.unwrap_or_default());
+        outcome.coverage.is_partial = complete_through.is_none();
+        outcome.coverage.as_of = Some(complete_through.unwrap_or_default());
         // A dataset is never complete beyond its job's start. So if the sender's clock is fast,
         // another job must run once the time that it claimed has come.
         let started_at = job.details().started_at();
-        outcome.expires_at = complete_through.filter(|&time| time > started_at);
+        outcome.validity.expires_at = complete_through.filter(|&time| time > started_at);
         outcome.with_cursor(&cursor)
     }
 }
@@ -69,7 +69,12 @@ impl PushSource {
     /// Writes the rows of all queued pushes, and advances the cursor past them.
     fn load_pushes(&self, job: &JobContext, cursor: &mut PushCursor) -> Result<Outcome, JobError> {
         let mut rows = self.new_rows(self.columns(job.previous().schema()));
-        let may_drop_pushes = job.details().node_state()?.agenda.confirmed.is_some();
+        let may_drop_pushes = job
+            .details()
+            .node_state()?
+            .agenda
+            .confirmed_deletions
+            .is_some();
         rows.notice_stored_rows(job.previous())?;
 
         let mut record_count = 0;
@@ -95,7 +100,7 @@ impl PushSource {
 
         let mut outcome = rows.conclude(false)?;
         outcome.read = record_count;
-        outcome.taken = last_position;
+        outcome.commit.last_consumed_push = last_position;
         Ok(outcome)
     }
 
@@ -174,7 +179,7 @@ fn hold_unless_temporary(job: &JobContext, error: JobError) -> JobError {
     if error.is_temporary() {
         return error;
     }
-    error.with_code(ErrorCode::Held(1)).reworded(|cause| {
+    error.with_code(ErrorCode::Held(1)).map_message(|cause| {
         format!(
             "a push cannot be loaded: {cause}; change the options to fit it, or drop such pushes \
              with `plimsoll confirm {}`",

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::failure::update_failures;
 use crate::{
     Cause, Completeness, Digest, ErrorKind, Failure, Flips, Job, JobError, JobId, Period,
-    StreamHealth, Task, Timestamp, Window, Work,
+    StreamHealth, Task, Timestamp, Window, WorkUnit,
 };
 
 /// A stored time that is further in the future than this came from a wrong clock. It is ignored, so
@@ -27,12 +27,10 @@ pub struct Agenda {
     pub paused: bool,
     /// When someone asked for a run that has not been queued yet.
     #[serde(rename = "request")]
-    // RENAME: pending_request
-    pub request: Option<Timestamp>,
+    pub pending_request: Option<Timestamp>,
     /// When someone last asked for a run, whether or not it has been queued since.
     #[serde(rename = "requested_at")]
-    // RENAME: last_requested_at
-    pub requested_at: Option<Timestamp>,
+    pub last_requested_at: Option<Timestamp>,
     /// How far the node was last known to be complete.
     pub completeness: Completeness,
     /// When the node's first job was queued. An interval schedule counts from here, even after its
@@ -40,47 +38,37 @@ pub struct Agenda {
     pub anchor: Option<Timestamp>,
     /// The last job to end that was neither a backfill nor an order.
     #[serde(rename = "updated")]
-    // RENAME: last_update
-    pub updated: Option<LastUpdate>,
+    pub last_update: Option<LastUpdate>,
     /// The parts that a backfill has still to load, oldest first.
     #[serde(rename = "backfill")]
-    // RENAME: pending_backfill
-    pub backfill: Vec<Window>,
+    pub pending_backfill: Vec<Window>,
     /// The parts that were left when a backfill stopped, oldest first, until they are loaded.
     #[serde(rename = "unfinished")]
-    // RENAME: unfinished_backfill
-    pub unfinished: Vec<Window>,
+    pub unfinished_backfill: Vec<Window>,
     /// The ranges that backfills have loaded, oldest first, with adjacent ones merged.
     #[serde(rename = "loaded")]
-    // RENAME: backfilled
-    pub loaded: Vec<Window>,
+    pub backfilled: Vec<Window>,
     /// For a source, the streams that are failing, keyed by name.
     #[serde(rename = "streams")]
-    // RENAME: failing_streams
-    pub streams: BTreeMap<String, StreamHealth>,
+    pub failing_streams: BTreeMap<String, StreamHealth>,
     /// How many deletions an operator has allowed the next job to make.
     #[serde(rename = "confirmed")]
-    // RENAME: confirmed_deletions
-    pub confirmed: Option<u64>,
+    pub confirmed_deletions: Option<u64>,
     /// When the oldest push arrived that no job has consumed.
     #[serde(rename = "pushed")]
-    // RENAME: oldest_push_at
-    pub pushed: Option<Timestamp>,
+    pub oldest_push_at: Option<Timestamp>,
     /// When a push last arrived while the node's latest job was active or had failed. Such a push
     /// is a reason to try a failed node again.
     #[serde(rename = "pushed_again")]
-    // RENAME: repeated_push_at
-    pub pushed_again: Option<Timestamp>,
+    pub repeated_push_at: Option<Timestamp>,
     /// When the node was last told to send everything again.
     #[serde(rename = "resend")]
-    // RENAME: resend_requested_at
-    pub resend: Option<Timestamp>,
+    pub resend_requested_at: Option<Timestamp>,
     /// The datasets that the node last reported to depend on.
     pub lineage: Option<Lineage>,
     /// The failures whose work has not succeeded since.
     #[serde(rename = "failing")]
-    // RENAME: failures
-    pub failing: Vec<Failure>,
+    pub failures: Vec<Failure>,
     /// For a check, when its verdicts last flipped. It is kept only while a reader needs it.
     pub flips: Option<Flips>,
     /// The names that the node had before it was renamed, oldest first.
@@ -102,8 +90,7 @@ pub enum Control {
     /// Add these parts to the backfill, except for those that are already loaded or pending.
     Backfill(Vec<Window>),
     /// Forget that a backfill has loaded this range, so that another can load it again.
-    // RENAME: ForgetBackfill
-    Unload(Window),
+    ForgetBackfill(Window),
     /// Forget the datasets that the node has reported to depend on.
     ForgetLineage,
     /// Forget what the node has sent, since the receiver may have had more than the store knows.
@@ -118,33 +105,32 @@ impl Agenda {
     /// Applies an operator's order.
     ///
     /// `has_active_update` says whether a job is already bringing the node up to date.
-    // RENAME: apply
-    pub fn obey(&mut self, control: &Control, has_active_update: bool, now: Timestamp) {
+    pub fn apply(&mut self, control: &Control, has_active_update: bool, now: Timestamp) {
         match control {
             Control::Pause => self.paused = true,
             Control::Resume => self.paused = false,
             Control::Request => {
                 if !has_active_update {
-                    self.request.get_or_insert(now);
+                    self.pending_request.get_or_insert(now);
                 }
-                self.requested_at = Some(now);
+                self.last_requested_at = Some(now);
             }
             Control::Withdraw => {
-                self.request = None;
-                self.confirmed = None;
+                self.pending_request = None;
+                self.confirmed_deletions = None;
             }
             Control::Backfill(parts) => self.add_backfill_parts(parts),
-            Control::Unload(range) => self.forget_backfilled(*range),
+            Control::ForgetBackfill(range) => self.forget_backfilled(*range),
             Control::ForgetLineage => self.lineage = None,
-            Control::Resend => self.resend = Some(now),
+            Control::Resend => self.resend_requested_at = Some(now),
             Control::Confirm(deletions) => {
-                self.confirmed = Some(*deletions);
-                self.streams.retain(|_, stream| !stream.is_held());
+                self.confirmed_deletions = Some(*deletions);
+                self.failing_streams.retain(|_, stream| !stream.is_held());
             }
             Control::Reactivate(Some(stream)) => {
-                self.streams.remove(stream);
+                self.failing_streams.remove(stream);
             }
-            Control::Reactivate(None) => self.streams.clear(),
+            Control::Reactivate(None) => self.failing_streams.clear(),
         }
     }
 
@@ -152,20 +138,20 @@ impl Agenda {
     pub fn job_queued(&mut self, job: &Job) {
         self.anchor.get_or_insert(job.queued_at);
 
-        let serves_request = self.request.map(Cause::Request) == Some(job.spec.cause);
+        let serves_request = self.pending_request.map(Cause::Request) == Some(job.spec.cause);
         if serves_request {
-            self.request = None;
+            self.pending_request = None;
         }
     }
 
     /// Records that a job has ended, with or without success.
     pub fn job_ended(&mut self, job: &Job) {
-        update_failures(&mut self.failing, job);
+        update_failures(&mut self.failures, job);
 
         // A confirmation is good for one job, unless that job is to be tried again.
         let will_be_retried = job.error.as_ref().is_some_and(JobError::is_temporary);
         if job.spec.task == Task::Update && !will_be_retried {
-            self.confirmed = None;
+            self.confirmed_deletions = None;
         }
 
         if let Some(completeness) = completeness_reached_by(job) {
@@ -182,18 +168,17 @@ impl Agenda {
     /// Returns the range that spans the parts that a stopped backfill has left unloaded.
     ///
     /// There is no gap while another backfill is under way.
-    // RENAME: backfill_gap
-    pub fn gap(&self) -> Option<Window> {
-        if !self.backfill.is_empty() {
+    pub fn backfill_gap(&self) -> Option<Window> {
+        if !self.pending_backfill.is_empty() {
             return None;
         }
-        let first = self.unfinished.first()?;
-        let last = self.unfinished.last()?;
+        let first = self.unfinished_backfill.first()?;
+        let last = self.unfinished_backfill.last()?;
         Some(Window::new(first.from, last.to))
     }
 
     fn record_update(&mut self, job: &Job) {
-        self.updated = job.ended_at.map(|ended_at| LastUpdate {
+        self.last_update = job.ended_at.map(|ended_at| LastUpdate {
             job: job.id,
             ticks_used_through: self.ticks_used_through(job, ended_at),
         });
@@ -208,7 +193,7 @@ impl Agenda {
             Cause::Schedule(tick) => Some(tick),
             _ => None,
         };
-        let previous = self.updated.map(|update| update.ticks_used_through);
+        let previous = self.last_update.map(|update| update.ticks_used_through);
         let latest_credible = MAX_CLOCK_SKEW.after(ended_at);
 
         let mut latest = ended_at;
@@ -221,17 +206,17 @@ impl Agenda {
     }
 
     fn add_backfill_parts(&mut self, parts: &[Window]) {
-        self.backfill.extend(parts);
-        self.backfill.sort_unstable();
-        self.backfill.dedup();
+        self.pending_backfill.extend(parts);
+        self.pending_backfill.sort_unstable();
+        self.pending_backfill.dedup();
         self.drop_backfilled_parts();
     }
 
     fn record_backfill_part(&mut self, part: Window, error: Option<&JobError>) {
         match error.map(JobError::kind) {
             None => {
-                self.loaded.push(part);
-                merge_adjacent(&mut self.loaded);
+                self.backfilled.push(part);
+                merge_adjacent(&mut self.backfilled);
                 self.drop_backfilled_parts();
             }
             Some(ErrorKind::Permanent | ErrorKind::Temporary) => self.stop_backfill(),
@@ -241,32 +226,32 @@ impl Agenda {
     }
 
     fn stop_backfill(&mut self) {
-        self.unfinished.append(&mut self.backfill);
-        self.unfinished.sort_unstable();
-        self.unfinished.dedup();
+        self.unfinished_backfill.append(&mut self.pending_backfill);
+        self.unfinished_backfill.sort_unstable();
+        self.unfinished_backfill.dedup();
     }
 
     /// Cuts `range` out of the ranges that backfills have loaded.
     fn forget_backfilled(&mut self, range: Window) {
         let mut remaining = Vec::new();
-        for loaded in &self.loaded {
+        for loaded in &self.backfilled {
             let before = Window::new(loaded.from, loaded.to.min(range.from));
             let after = Window::new(loaded.from.max(range.to), loaded.to);
             remaining.extend([before, after]);
         }
         remaining.retain(|window| window.from < window.to);
-        self.loaded = remaining;
+        self.backfilled = remaining;
     }
 
     /// Drops the pending parts, unfinished parts and failures that backfills have loaded since.
     fn drop_backfilled_parts(&mut self) {
-        let is_loaded = |part: &Window| self.loaded.iter().any(|loaded| loaded.covers(part));
-        self.backfill.retain(|part| !is_loaded(part));
-        self.unfinished.retain(|part| !is_loaded(part));
+        let is_loaded = |part: &Window| self.backfilled.iter().any(|loaded| loaded.covers(part));
+        self.pending_backfill.retain(|part| !is_loaded(part));
+        self.unfinished_backfill.retain(|part| !is_loaded(part));
 
         // A window that failed may have been loaded since in shorter parts.
-        self.failing.retain(|failure| match &failure.work {
-            Work::Backfill(window) => !is_loaded(window),
+        self.failures.retain(|failure| match &failure.work {
+            WorkUnit::Backfill(window) => !is_loaded(window),
             _ => true,
         });
     }
@@ -275,15 +260,15 @@ impl Agenda {
 /// Returns how far a job that has ended makes its node complete, if it advances that at all.
 fn completeness_reached_by(job: &Job) -> Option<Completeness> {
     let is_update = matches!(job.spec.task, Task::Update | Task::Scan(_));
-    if !is_update || !job.status.is_success() || job.outcome.is_partial {
+    if !is_update || !job.status.is_success() || job.outcome.coverage.is_partial {
         return None;
     }
-    match job.outcome.as_of {
+    match job.outcome.coverage.as_of {
         // Only a source has an `as_of`, and a source is the origin of its data.
-        Some(time) => Some(Completeness::of(&job.spec.node, Some(time))),
+        Some(time) => Some(Completeness::for_origin(&job.spec.node, Some(time))),
         // A scan may have gone on to later versions than it was planned on, but never to earlier
         // ones. So what the plan expected is safe to claim.
-        None => job.spec.scope.reaches.clone(),
+        None => job.spec.scope.completeness_on_success.clone(),
     }
 }
 

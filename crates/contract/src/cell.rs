@@ -27,8 +27,7 @@ impl ColumnType {
     ///
     /// That covers `TRUE`, `inf`, and a timestamp with a space, without seconds, or with a short
     /// offset. Any other cell is returned as it is.
-    // RENAME: normalize
-    pub fn standard_form<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+    pub fn normalize<'a>(&self, cell: &'a str) -> Cow<'a, str> {
         match self {
             Self::Boolean => normalize_keyword(cell, BOOLEAN_FORMS).into(),
             Self::Float => normalize_keyword(cell, FLOAT_FORMS).into(),
@@ -44,8 +43,7 @@ impl ColumnType {
     ///
     /// Two cells share this form if some type [normalizes](Self::normalize) them to the same text,
     /// or if they are the same decimal or the same instant.
-    // RENAME: comparison_form
-    pub fn common_form(cell: &str) -> Cow<'_, str> {
+    pub fn comparison_form(cell: &str) -> Cow<'_, str> {
         let normalized = normalize_as_any_type(cell);
         if looks_like_timestamp(&normalized) {
             return match parse_assuming_utc(&normalized) {
@@ -63,8 +61,7 @@ impl ColumnType {
 /// Puts a `'` in front of text that a spreadsheet would run as a formula.
 ///
 /// Numbers such as `-5`, and all other text, are returned as they are.
-// RENAME: escape_formula
-pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
+pub fn escape_formula(cell: &str) -> Cow<'_, str> {
     let starts_with_control = cell.starts_with(['\t', '\r']);
     let starts_with_operator = cell.trim_start().starts_with(['=', '+', '-', '@']);
     if starts_with_control || (starts_with_operator && !is_finite_number(cell)) {
@@ -94,7 +91,7 @@ fn normalize_as_any_type(cell: &str) -> Cow<'_, str> {
         ColumnType::Float,
         ColumnType::Timestamp,
     ] {
-        let normalized = column_type.standard_form(cell);
+        let normalized = column_type.normalize(cell);
         if normalized != cell {
             return normalized;
         }
@@ -203,10 +200,10 @@ mod tests {
 
     #[track_caller]
     fn check(column_type: ColumnType, cell: &str, expected: &str) {
-        assert_eq!(column_type.standard_form(cell), expected);
+        assert_eq!(column_type.normalize(cell), expected);
         assert_eq!(
-            ColumnType::common_form(cell),
-            ColumnType::common_form(expected)
+            ColumnType::comparison_form(cell),
+            ColumnType::comparison_form(expected)
         );
     }
 

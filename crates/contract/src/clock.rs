@@ -40,8 +40,7 @@ impl ClockReading {
     }
 
     /// Returns a reading that is out of date as soon as either of the two is.
-    // RENAME: combine
-    pub fn and(self, other: Self) -> Self {
+    pub fn combine(self, other: Self) -> Self {
         // `None` sorts before every time, and is also the first to go out of date.
         let holds_until = self.holds_until.min(other.holds_until);
         Self::new(self.at.min(other.at), holds_until)

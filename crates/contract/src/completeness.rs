@@ -19,8 +19,7 @@ pub struct Completeness(Arc<TimesByOrigin>);
 
 impl Completeness {
     /// Creates the completeness of a single origin, which may have no time yet.
-    // RENAME: for_origin
-    pub fn of(origin: &str, time: Option<Timestamp>) -> Self {
+    pub fn for_origin(origin: &str, time: Option<Timestamp>) -> Self {
         BTreeMap::from([(origin.into(), time)]).into()
     }
 
@@ -35,8 +34,7 @@ impl Completeness {
     }
 
     /// Returns the origin that is furthest behind, and so holds the dataset back.
-    // RENAME: slowest_origin
-    pub fn laggard(&self) -> Option<&str> {
+    pub fn slowest_origin(&self) -> Option<&str> {
         let (origin, _) = self.origins().min_by_key(|(_, time)| *time)?;
         Some(origin)
     }
@@ -52,8 +50,7 @@ impl Completeness {
     }
 
     /// Returns the completeness of a node that reads both: every origin, at its earlier time.
-    // RENAME: merge_earliest
-    pub fn meet(mut self, other: &Self) -> Self {
+    pub fn merge_earliest(mut self, other: &Self) -> Self {
         if self.is_empty() || Arc::ptr_eq(&self.0, &other.0) {
             return other.clone();
         }
@@ -67,8 +64,7 @@ impl Completeness {
     }
 
     /// Returns a copy with only the origins for which `keep` is true.
-    // RENAME: filter_origins
-    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
+    pub fn filter_origins(&self, keep: impl Fn(&str) -> bool) -> Self {
         let kept: TimesByOrigin = self
             .origins()
             .filter(|(origin, _)| keep(origin))

@@ -34,8 +34,7 @@ pub enum CredentialName {
 
 impl CredentialName {
     /// Classifies a name, whatever its letter case and separators.
-    // RENAME: classify
-    pub fn of(name: &str) -> Self {
+    pub fn classify(name: &str) -> Self {
         let name = fold_name(name);
         let ends_in = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
         let contains = |words: &[&str]| words.iter().any(|word| name.contains(word));

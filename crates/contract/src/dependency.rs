@@ -17,8 +17,7 @@ pub struct DependencyKey(pub i64);
 
 impl DependencyKey {
     /// Hashes the parts that name what was looked up, such as a dataset and a key.
-    // RENAME: from_parts
-    pub fn of(parts: &[&str]) -> Self {
+    pub fn from_parts(parts: &[&str]) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in parts {
             hasher.update(part.as_bytes());
@@ -32,7 +31,7 @@ impl DependencyKey {
     /// Returns the key under which a restore records each entity that a destination had sent, or
     /// may have sent, from the store that was replaced.
     pub fn sent_before_restore() -> Self {
-        Self::of(&["sent before a restore"])
+        Self::from_parts(&["sent before a restore"])
     }
 }
 
@@ -41,27 +40,22 @@ impl DependencyKey {
 /// The committing job has already recorded again those of them that still hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ObsoleteDependencies
-pub enum Outdated {
+pub enum ObsoleteDependencies {
     /// Every dependency stays.
     #[default]
     Nothing,
     /// The dependencies on some keys are removed, and so are those of some entities.
-    // RENAME: Listed
-    Reads {
+    Listed {
         /// The keys on which every earlier dependency is removed.
-        // RENAME: dependency_keys
-        facts: Vec<DependencyKey>,
+        dependency_keys: Vec<DependencyKey>,
         /// The entities whose earlier dependencies are removed. Those are scattered through the
         /// store, so they stay until a commit sweeps.
-        // RENAME: entity_keys
-        readers: Vec<String>,
+        entity_keys: Vec<String>,
         /// Whether this commit sweeps, which is to go through all of the node's dependencies.
         sweep: bool,
     },
     /// Every dependency that was recorded before this job is removed.
-    // RENAME: RecordedBefore
-    ReadsBefore(JobId),
+    RecordedBefore(JobId),
 }
 
 #[cfg(test)]
@@ -70,7 +64,7 @@ mod tests {
 
     #[test]
     fn a_stored_key_keeps_its_meaning() {
-        let key = DependencyKey::of(&["orders", "o1"]);
+        let key = DependencyKey::from_parts(&["orders", "o1"]);
         assert_eq!(key, DependencyKey(-10_912_560_177_088_051));
     }
 }

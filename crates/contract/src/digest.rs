@@ -17,8 +17,7 @@ pub struct Digest(String);
 
 impl Digest {
     /// Hashes a sequence of parts. Their boundaries count, so `["ab"]` differs from `["a", "b"]`.
-    // RENAME: from_parts
-    pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+    pub fn from_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut digester = Digester::default();
         for part in parts {
             let bytes = part.as_ref();

@@ -58,8 +58,7 @@ impl JobError {
     }
 
     /// Replaces the message with what `rewrite` makes of it, and keeps everything else.
-    // RENAME: map_message
-    pub fn reworded(self, rewrite: impl FnOnce(&str) -> String) -> Self {
+    pub fn map_message(self, rewrite: impl FnOnce(&str) -> String) -> Self {
         Self {
             message: rewrite(&self.message),
             ..self

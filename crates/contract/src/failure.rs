@@ -12,23 +12,21 @@ use crate::{ErrorKind, Job, JobError, JobId, JobStatus, Task, Timestamp, Window}
 #[non_exhaustive]
 pub struct Failure {
     /// The work that failed.
-    pub work: Work,
+    pub work: WorkUnit,
     /// The job that failed.
     pub job: JobId,
     /// Why the job failed.
     pub error: JobError,
     /// When the job failed.
     #[serde(rename = "at")]
-    // RENAME: failed_at
-    pub at: Timestamp,
+    pub failed_at: Timestamp,
 }
 
 /// A part of a node's work that can fail while the others succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-// RENAME: WorkUnit
-pub enum Work {
+pub enum WorkUnit {
     /// Bringing the whole dataset up to date.
     Routine,
     /// Building the partition of this period.
@@ -37,10 +35,9 @@ pub enum Work {
     Backfill(Window),
 }
 
-impl Work {
+impl WorkUnit {
     /// Returns the work that a job does, or `None` for an [order](Task::Order).
-    // RENAME: from_job
-    pub fn of(job: &Job) -> Option<Self> {
+    pub fn from_job(job: &Job) -> Option<Self> {
         match (&job.spec.task, &job.spec.scope.partition) {
             (Task::Order(_), _) => None,
             (_, Some(partition)) => Some(Self::Partition(partition.window)),
@@ -63,7 +60,7 @@ impl Work {
 
 /// Updates a node's failures for a job that has ended.
 pub(crate) fn update_failures(failures: &mut Vec<Failure>, job: &Job) {
-    let Some(work) = Work::of(job) else {
+    let Some(work) = WorkUnit::from_job(job) else {
         return;
     };
 
@@ -80,7 +77,7 @@ pub(crate) fn update_failures(failures: &mut Vec<Failure>, job: &Job) {
             work,
             job: job.id,
             error: error.clone(),
-            at: job.ended_at.unwrap_or(job.queued_at),
+            failed_at: job.ended_at.unwrap_or(job.queued_at),
         });
     }
 }

@@ -51,8 +51,7 @@ pub struct Finding {
 
 impl Finding {
     /// Whether the finding makes its entity fail: it is a violation that nobody has accepted.
-    // RENAME: is_blocking
-    pub fn holds_back(&self) -> bool {
+    pub fn is_blocking(&self) -> bool {
         self.is_violation && self.accepted.is_none()
     }
 

@@ -16,8 +16,7 @@ pub struct Job {
     pub spec: JobSpec,
     /// The version of the node's dataset that the job's changes apply to.
     #[serde(rename = "base")]
-    // RENAME: base_version
-    pub base: Version,
+    pub base_version: Version,
     /// How far the job has come.
     pub status: JobStatus,
     /// How many times a worker has claimed the job.
@@ -50,7 +49,7 @@ impl Job {
         Self {
             id,
             spec,
-            base,
+            base_version: base,
             status: JobStatus::Queued,
             attempt: 0,
             queued_at: now,

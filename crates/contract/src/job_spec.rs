@@ -32,8 +32,7 @@ pub struct JobSpec {
     pub observed: Option<Digest>,
     /// The failures that came directly before this job, if the node's last job failed.
     #[serde(rename = "failures")]
-    // RENAME: failure_streak
-    pub failures: Option<FailureStreak>,
+    pub failure_streak: Option<FailureStreak>,
 }
 
 impl JobSpec {
@@ -54,7 +53,7 @@ impl JobSpec {
             follows: None,
             cause: Cause::Logic,
             observed: None,
-            failures: None,
+            failure_streak: None,
         }
     }
 
@@ -96,8 +95,7 @@ pub enum Cause {
     Upstream,
     /// The node's external data had changed, or was due to be polled. This displays as `look`.
     #[serde(rename = "look")]
-    // RENAME: Poll
-    Look,
+    Poll,
     /// Entities had been pushed to the node, the first of them at this time.
     Push(Timestamp),
     /// The node's schedule had a tick at this time.
@@ -117,7 +115,7 @@ impl fmt::Display for Cause {
         f.pad(match self {
             Self::Logic => "logic",
             Self::Upstream => "upstream",
-            Self::Look => "look",
+            Self::Poll => "look",
             Self::Push(_) => "push",
             Self::Schedule(_) => "schedule",
             Self::Request(_) => "request",

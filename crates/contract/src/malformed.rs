@@ -36,8 +36,7 @@ impl MalformedRow {
     /// Returns `FILE:LINE`, which is the key of the row's verdict.
     ///
     /// Further rows on the same line are `FILE:LINE#2`, and so on.
-    // RENAME: location
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         match self.ordinal {
             0 => format!("{}:{}", self.file, self.line),
             earlier => format!("{}:{}#{}", self.file, self.line, earlier + 1),

@@ -5,7 +5,8 @@
 //! takes the lock only to publish its result.
 
 use crate::{
-    Agenda, Build, Filled, History, Job, JobError, NodeSignature, Stale, Timestamp, Version,
+    Agenda, Job, JobError, NodeSignature, PartitionBuild, PartitionSize, PendingChange,
+    ScanHistory, Timestamp, Version,
 };
 
 /// What is stored about a node. The default is the state of a node that has never run.
@@ -17,8 +18,7 @@ pub struct NodeState {
     /// The current version of the node's dataset.
     pub version: Version,
     /// How many entities that version has.
-    // RENAME: row_count
-    pub len: u64,
+    pub row_count: u64,
     /// The latest job to hold the node's lock, whether or not it has ended.
     pub last: Option<Job>,
     /// The latest job that succeeded.
@@ -26,22 +26,18 @@ pub struct NodeState {
     /// The latest job of a historic scan, unless that job has gone on to take the lock.
     pub scan_job: Option<Job>,
     /// For a check, its historic scans and its sync.
-    // RENAME: scans
-    pub history: History,
+    pub scans: ScanHistory,
     /// The node's pending orders and failures, and the times that its schedule counts from.
     pub agenda: Agenda,
     /// The versions of the dataset that the store still has, oldest first, each with the time that
     /// its entities are as of.
-    // RENAME: retained_versions
-    pub versions: Vec<(Version, Timestamp)>,
+    pub retained_versions: Vec<(Version, Timestamp)>,
     /// The size of each partition of the dataset that has entities, oldest first.
-    // RENAME: partition_sizes
-    pub filled: Vec<Filled>,
+    pub partition_sizes: Vec<PartitionSize>,
     /// For a node that runs once for each partition, those that it has built, oldest first.
-    pub builds: Vec<Build>,
+    pub builds: Vec<PartitionBuild>,
     /// For any other node, the changes to its watched inputs since its last success.
-    // RENAME: pending_changes
-    pub stale: Vec<Stale>,
+    pub pending_changes: Vec<PendingChange>,
 }
 
 impl NodeState {
@@ -51,41 +47,47 @@ impl NodeState {
     }
 
     /// Returns the active job of a historic scan that has not taken the lock.
-    // RENAME: active_scan_job
-    pub fn scanning(&self) -> Option<&Job> {
+    pub fn active_scan_job(&self) -> Option<&Job> {
         self.scan_job.as_ref().filter(|job| job.status.is_active())
     }
 
     /// Iterates over the jobs that have not ended: the lock's holder, and then a scan's job.
     pub fn active_jobs(&self) -> impl Iterator<Item = &Job> {
-        self.lock_holder().into_iter().chain(self.scanning())
+        self.lock_holder().into_iter().chain(self.active_scan_job())
     }
 
     /// Returns the job that best shows how the node is doing: that of an unfinished scan, or else
     /// the latest to hold the lock.
-    // RENAME: latest_job
-    pub fn latest(&self) -> Option<&Job> {
+    pub fn latest_job(&self) -> Option<&Job> {
         self.scan_job.as_ref().or(self.last.as_ref())
     }
 
     /// If the last job or any stream is [held](crate::ErrorCode::Held), returns the most entities
     /// that one of them would delete.
-    // RENAME: held_deletions
-    pub fn held(&self) -> Option<u64> {
+    pub fn held_deletions(&self) -> Option<u64> {
         let job_error = self.last.as_ref().and_then(Job::failure);
-        let stream_errors = self.agenda.streams.values().map(|stream| &stream.error);
+        let stream_errors = self
+            .agenda
+            .failing_streams
+            .values()
+            .map(|stream| &stream.error);
         let errors = job_error.into_iter().chain(stream_errors);
         errors.filter_map(JobError::held_deletions).max()
     }
 
     /// Whether dropping the node would lose anything: the results of a job, or pushes that wait.
     pub fn has_data(&self) -> bool {
-        self.last_success.is_some() || self.agenda.pushed.is_some()
+        self.last_success.is_some() || self.agenda.oldest_push_at.is_some()
     }
 
     /// Returns what the node was at its last success. A job from store format 1 does not say.
     pub fn signature(&self) -> Option<&NodeSignature> {
-        self.last_success.as_ref()?.outcome.signature.as_ref()
+        self.last_success
+            .as_ref()?
+            .outcome
+            .bookkeeping
+            .signature
+            .as_ref()
     }
 }
 

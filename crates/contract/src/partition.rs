@@ -60,31 +60,26 @@ pub enum Provisional {
 /// What is stored about the latest build of a partition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-// RENAME: PartitionBuild
-pub struct Build {
+pub struct PartitionBuild {
     /// The period that the partition covers.
     pub window: Window,
     /// The digest of the options and rules that it was built with.
     pub logic: Digest,
     /// When the job that built it was planned.
     #[serde(rename = "at")]
-    // RENAME: planned_at
-    pub at: Timestamp,
+    pub planned_at: Timestamp,
     /// Why the build is not final, if it is not.
     pub provisional: Option<Provisional>,
     /// The inputs that held back rows of the partition, each with the last version that it let
     /// through.
     #[serde(rename = "held")]
-    // RENAME: held_inputs
-    pub held: Vec<(String, Version)>,
+    pub held_inputs: Vec<(String, Version)>,
     /// For each input, the last version whose entities the job read.
     #[serde(rename = "read")]
-    // RENAME: read_versions
-    pub read: BTreeMap<String, Version>,
+    pub read_versions: BTreeMap<String, Version>,
     /// The job's [`Scope::gate_modes`](crate::Scope::gate_modes).
     #[serde(rename = "gates", default, skip_serializing_if = "BTreeMap::is_empty")]
-    // RENAME: gate_modes
-    pub gates: BTreeMap<String, String>,
+    pub gate_modes: BTreeMap<String, String>,
     /// The job's warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -97,25 +92,24 @@ pub struct Build {
     pub inferred_types: Option<Vec<(usize, ColumnType)>>,
     /// The changes to the inputs since the build. The store keeps them separately.
     #[serde(skip)]
-    // RENAME: pending_changes
-    pub stale: Vec<Stale>,
+    pub pending_changes: Vec<PendingChange>,
 }
 
-impl Build {
+impl PartitionBuild {
     /// Creates a build that is final and up to date.
     pub fn new(window: Window, logic: Digest, planned_at: Timestamp) -> Self {
         Self {
             window,
             logic,
-            at: planned_at,
+            planned_at,
             provisional: None,
-            held: Vec::new(),
-            read: BTreeMap::new(),
-            gates: BTreeMap::new(),
+            held_inputs: Vec::new(),
+            read_versions: BTreeMap::new(),
+            gate_modes: BTreeMap::new(),
             warnings: Vec::new(),
             clock: None,
             inferred_types: None,
-            stale: Vec::new(),
+            pending_changes: Vec::new(),
         }
     }
 }
@@ -123,13 +117,11 @@ impl Build {
 /// The first change to an input that its reader has not processed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PendingChange
-pub struct Stale {
+pub struct PendingChange {
     /// The name of the input.
     pub input: String,
     /// When the change was committed.
-    // RENAME: changed_at
-    pub since: Timestamp,
+    pub changed_at: Timestamp,
     /// The start of the input's partition that changed, if the input is read by partition.
     pub partition: Option<Timestamp>,
     /// The version of the input that the change made. It is `None` if what changed is the verdicts
@@ -137,7 +129,7 @@ pub struct Stale {
     pub version: Option<Version>,
 }
 
-impl Stale {
+impl PendingChange {
     /// Creates a change that has no version.
     pub fn new(
         input: impl Into<String>,
@@ -146,7 +138,7 @@ impl Stale {
     ) -> Self {
         Self {
             input: input.into(),
-            since: changed_at,
+            changed_at,
             partition,
             version: None,
         }
@@ -156,25 +148,22 @@ impl Stale {
 /// The size of one partition of a dataset. A partition without entities has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PartitionSize
-pub struct Filled {
+pub struct PartitionSize {
     /// The period that the partition covers.
     pub window: Window,
     /// How many entities the partition has.
-    // RENAME: row_count
-    pub len: u64,
+    pub row_count: u64,
     /// When the partition first had any entities.
-    // RENAME: first_row_at
-    pub since: Timestamp,
+    pub first_row_at: Timestamp,
 }
 
-impl Filled {
+impl PartitionSize {
     /// Creates a size from its fields.
     pub fn new(window: Window, row_count: u64, first_row_at: Timestamp) -> Self {
         Self {
             window,
-            len: row_count,
-            since: first_row_at,
+            row_count,
+            first_row_at,
         }
     }
 }

@@ -24,11 +24,9 @@ pub struct Record {
     /// Whether the record only says that something is over. The store then prunes it in time, even
     /// if it is the latest version.
     #[serde(rename = "closes")]
-    // RENAME: is_closing
-    pub closes: bool,
+    pub is_closing: bool,
     /// Whether the record replaces every record with its id. Otherwise it replaces only those that
     /// also have the same node and subject.
     #[serde(rename = "owns_id")]
-    // RENAME: replaces_by_id
-    pub owns_id: bool,
+    pub replaces_by_id: bool,
 }

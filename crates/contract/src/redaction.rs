@@ -194,7 +194,7 @@ impl Secret {
 }
 
 fn names_credential(name: &str) -> bool {
-    CredentialName::of(name) >= CredentialName::Likely
+    CredentialName::classify(name) >= CredentialName::Likely
 }
 
 /// Whether a quotation ends, or is cut short, just before `rest`.

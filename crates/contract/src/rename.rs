@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agenda, Build, Digest, Job, Scan, Scope, SyncPayload, Version, View};
+use crate::{
+    Agenda, Digest, InputSnapshot, Job, PartitionBuild, Scan, Scope, SyncPayload, Version,
+};
 
 /// Swaps two node names wherever they occur in stored state, whichever node that state belongs to.
 ///
@@ -23,33 +25,30 @@ pub struct Rename<'a> {
 
 impl Rename<'_> {
     /// Swaps the names in a job.
-    // RENAME: apply_to_job
-    pub fn job(self, job: &mut Job) {
+    pub fn apply_to_job(self, job: &mut Job) {
         self.swap_name(&mut job.spec.node);
         self.invalidate_logic_if_read(&mut job.spec.logic, &job.spec.inputs);
         self.swap_keys(&mut job.spec.inputs);
         self.apply_to_scope(&mut job.spec.scope);
 
-        self.swap_keys(&mut job.outcome.held);
-        for snapshot in &mut job.outcome.sent {
+        self.swap_keys(&mut job.outcome.withheld.until_complete);
+        for snapshot in &mut job.outcome.withheld.snapshots_in_use {
             self.apply_to_snapshot(snapshot);
         }
     }
 
     /// Swaps the names in a partition's build.
-    // RENAME: apply_to_build
-    pub fn build(self, build: &mut Build) {
-        self.invalidate_logic_if_read(&mut build.logic, &build.read);
-        self.swap_keys(&mut build.read);
-        self.swap_keys(&mut build.gates);
-        for (input, _) in &mut build.held {
+    pub fn apply_to_build(self, build: &mut PartitionBuild) {
+        self.invalidate_logic_if_read(&mut build.logic, &build.read_versions);
+        self.swap_keys(&mut build.read_versions);
+        self.swap_keys(&mut build.gate_modes);
+        for (input, _) in &mut build.held_inputs {
             self.swap_name(input);
         }
     }
 
     /// Swaps the names in an agenda.
-    // RENAME: apply_to_agenda
-    pub fn agenda(self, agenda: &mut Agenda) {
+    pub fn apply_to_agenda(self, agenda: &mut Agenda) {
         let mut origins = BTreeMap::from(std::mem::take(&mut agenda.completeness));
         self.swap_keys(&mut origins);
         agenda.completeness = origins.into();
@@ -62,16 +61,14 @@ impl Rename<'_> {
     }
 
     /// Swaps the names in a historic scan.
-    // RENAME: apply_to_scan
-    pub fn scan(self, scan: &mut Scan) {
+    pub fn apply_to_scan(self, scan: &mut Scan) {
         if let Some(start) = &mut scan.start {
             self.swap_keys(&mut start.inputs);
         }
     }
 
     /// Swaps the names in a check's sync.
-    // RENAME: apply_to_sync
-    pub fn sync(self, sync: &mut SyncPayload) {
+    pub fn apply_to_sync(self, sync: &mut SyncPayload) {
         self.swap_keys(&mut sync.initial_sync_cutoff);
     }
 
@@ -81,25 +78,25 @@ impl Rename<'_> {
         for input in scope.watched.values_mut() {
             self.swap_name(input);
         }
-        self.swap_keys(&mut scope.horizons);
-        self.swap_keys(&mut scope.rules);
-        self.swap_keys(&mut scope.gates);
-        self.swap_keys(&mut scope.completeness);
-        for snapshot in &mut scope.sent {
+        self.swap_keys(&mut scope.released_versions);
+        self.swap_keys(&mut scope.gate_rules);
+        self.swap_keys(&mut scope.gate_modes);
+        self.swap_keys(&mut scope.input_completeness);
+        for snapshot in &mut scope.earlier_snapshots {
             self.apply_to_snapshot(snapshot);
         }
     }
 
-    fn apply_to_snapshot(self, snapshot: &mut View) {
+    fn apply_to_snapshot(self, snapshot: &mut InputSnapshot) {
         self.swap_keys(&mut snapshot.inputs);
-        self.swap_keys(&mut snapshot.horizons);
-        self.swap_keys(&mut snapshot.rules);
+        self.swap_keys(&mut snapshot.released_versions);
+        self.swap_keys(&mut snapshot.gate_rules);
     }
 
     /// Changes `logic` to a digest that no node has, if either name is among `inputs`.
     fn invalidate_logic_if_read(self, logic: &mut Digest, inputs: &BTreeMap<String, Version>) {
         if inputs.contains_key(self.old) || inputs.contains_key(self.new) {
-            *logic = Digest::of([logic.as_str(), "renamed"]);
+            *logic = Digest::from_parts([logic.as_str(), "renamed"]);
         }
     }
 

@@ -25,8 +25,7 @@ pub struct Row(Vec<u8>);
 impl Row {
     /// A virtual column of an [RDF dataset](crate::Schema::is_graph), which holds the objects of a
     /// row's triples. It exists only to be indexed.
-    // RENAME: OBJECTS_COLUMN
-    pub const OBJECTS: usize = u32::MAX as usize;
+    pub const OBJECTS_COLUMN: usize = u32::MAX as usize;
 
     /// Returns the value in the column with this index, or `None` if the row has none there.
     pub fn cell(&self, column: usize) -> Option<&str> {
@@ -52,9 +51,8 @@ impl Row {
     ///
     /// For an ordinary column that is the cell. For [`OBJECTS_COLUMN`](Self::OBJECTS_COLUMN) there
     /// are two for each triple: `PREDICATE OBJECT`, and `OBJECT` alone.
-    // RENAME: index_values
-    pub fn indexed(&self, column: usize) -> impl Iterator<Item = &str> {
-        let object_values = (column == Self::OBJECTS).then(|| self.object_index_values());
+    pub fn index_values(&self, column: usize) -> impl Iterator<Item = &str> {
+        let object_values = (column == Self::OBJECTS_COLUMN).then(|| self.object_index_values());
         object_values.into_iter().flatten().chain(self.cell(column))
     }
 

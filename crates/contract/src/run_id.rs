@@ -19,8 +19,7 @@ impl JobRunId {
     }
 
     /// Takes an id that a caller has chosen, without checking its form.
-    // RENAME: new_unchecked
-    pub fn given(text: &str) -> Self {
+    pub fn new_unchecked(text: &str) -> Self {
         Self(text.into())
     }
 

@@ -69,8 +69,7 @@ pub struct ScanTarget {
     /// The digest of the options that select the data. Verdicts under older rules may still count,
     /// but verdicts on other data never do.
     #[serde(rename = "subject")]
-    // RENAME: data_selection
-    pub subject: Digest,
+    pub data_selection: Digest,
 }
 
 impl ScanTarget {
@@ -79,7 +78,7 @@ impl ScanTarget {
         Self {
             version: version.into(),
             logic,
-            subject: data_selection,
+            data_selection,
         }
     }
 }
@@ -92,19 +91,17 @@ pub struct ScanStart {
     pub job: JobId,
     /// When that job was queued.
     #[serde(rename = "at")]
-    // RENAME: queued_at
-    pub at: Timestamp,
+    pub queued_at: Timestamp,
     /// The version of each dataset that the scan reads.
     pub inputs: BTreeMap<String, Version>,
 }
 
 impl ScanStart {
     /// Returns the start of a scan whose first job this is.
-    // RENAME: from_job
-    pub fn by(job: &Job) -> Self {
+    pub fn from_job(job: &Job) -> Self {
         Self {
             job: job.id,
-            at: job.queued_at,
+            queued_at: job.queued_at,
             inputs: job.spec.inputs.clone(),
         }
     }
@@ -191,8 +188,7 @@ impl Deployment {
 /// What is stored about a check's scans and its sync.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ScanHistory
-pub struct History {
+pub struct ScanHistory {
     /// The scan that is queued or running.
     pub active: Option<Scan>,
     /// The scan that started last. Until it completes, the check's verdicts do not cover all rows.
@@ -203,7 +199,7 @@ pub struct History {
     pub deployed: Option<Deployment>,
 }
 
-impl History {
+impl ScanHistory {
     /// Returns the sync, if the latest scan set it up.
     pub fn current_sync(&self) -> Option<&SyncPayload> {
         let latest = self.latest.as_ref()?;

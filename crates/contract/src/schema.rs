@@ -20,8 +20,7 @@ pub struct Schema {
     /// The column that holds each entity's instance space. Without one, the space is the dataset's
     /// name.
     #[serde(rename = "space")]
-    // RENAME: space_column
-    pub space: Option<String>,
+    pub space_column: Option<String>,
     /// If the entities are edges between nodes of a graph, the columns that say so.
     pub edges: Option<Edges>,
     /// If the entities are partitioned, text that identifies how, such as `day in UTC by placed`.
@@ -35,17 +34,14 @@ pub struct Schema {
     /// The rows of the source that are malformed or have a bad key. No reader sees them, and a
     /// check reports each.
     #[serde(rename = "flaws")]
-    // RENAME: malformed_rows
-    pub flaws: Vec<MalformedRow>,
+    pub malformed_rows: Vec<MalformedRow>,
     /// The indexes of the columns, in the order that the source has them. It is empty if that is
     /// the stored order.
     #[serde(rename = "order", default, skip_serializing_if = "Vec::is_empty")]
-    // RENAME: column_order
-    pub order: Vec<usize>,
+    pub column_order: Vec<usize>,
     /// The columns that are in use, but that some of the source's tables lack.
     #[serde(rename = "gaps", default, skip_serializing_if = "Vec::is_empty")]
-    // RENAME: column_gaps
-    pub gaps: Vec<Gap>,
+    pub column_gaps: Vec<ColumnGap>,
 }
 
 impl Schema {
@@ -84,33 +80,35 @@ impl Schema {
 
     /// Iterates over the columns in use, in the source's order, each with its index in a row.
     pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
-        let added_since_ordering = self.order.len()..self.columns.len();
-        let indexes = self.order.iter().copied().chain(added_since_ordering);
+        let added_since_ordering = self.column_order.len()..self.columns.len();
+        let indexes = self
+            .column_order
+            .iter()
+            .copied()
+            .chain(added_since_ordering);
         indexes
             .filter_map(|index| Some((index, self.columns.get(index)?)))
             .filter(|(_, column)| !column.dropped)
     }
 
     /// Sets the order of the columns, given the indexes of all that are in use.
-    // RENAME: set_column_order
-    pub fn arrange(&mut self, mut indexes: Vec<usize>) {
+    pub fn set_column_order(&mut self, mut indexes: Vec<usize>) {
         if indexes.is_sorted() {
             indexes.clear();
         } else {
             let dropped = (0..self.columns.len()).filter(|&index| self.columns[index].dropped);
             indexes.extend(dropped);
         }
-        self.order = indexes;
+        self.column_order = indexes;
     }
 
     /// Whether a row that has not changed means the same under the `later` schema.
     ///
     /// The later schema may add columns, and may give a type to a column that had no values, since
     /// an unchanged row has no value in either.
-    // RENAME: is_compatible_with
-    pub fn reads_alike(&self, later: &Self) -> bool {
+    pub fn is_compatible_with(&self, later: &Self) -> bool {
         let describes_same_entities = self.class == later.class
-            && self.space == later.space
+            && self.space_column == later.space_column
             && self.edges == later.edges
             && self.partitioning == later.partitioning
             && self.is_graph == later.is_graph;
@@ -127,8 +125,7 @@ impl Schema {
 /// A *table* here is one file, one stream or one fetched window of a source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-// RENAME: ColumnGap
-pub struct Gap {
+pub struct ColumnGap {
     /// The name of the column.
     pub column: String,
     /// The first table that lacked the column.
@@ -138,12 +135,10 @@ pub struct Gap {
     pub keys: BTreeSet<String>,
     /// The fields that records have in place of the column. It is empty if the table has a header.
     #[serde(rename = "stand_ins")]
-    // RENAME: replacement_fields
-    pub stand_ins: BTreeSet<String>,
+    pub replacement_fields: BTreeSet<String>,
     /// The start of the window that the table was fetched for, if it was fetched for one.
     #[serde(rename = "since")]
-    // RENAME: window_start
-    pub since: Option<Timestamp>,
+    pub window_start: Option<Timestamp>,
 }
 
 /// Says how the rows of a dataset are edges between the nodes of a graph.

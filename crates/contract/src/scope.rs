@@ -27,44 +27,35 @@ pub struct Scope {
     pub watched: BTreeMap<String, String>,
     /// For each input that holds rows back, the last version whose entities are let through.
     #[serde(rename = "horizons")]
-    // RENAME: released_versions
-    pub horizons: BTreeMap<String, Version>,
+    pub released_versions: BTreeMap<String, Version>,
     /// For each input that holds rows back and has a gate, the digest of its check's logic.
     #[serde(rename = "rules")]
-    // RENAME: gate_rules
-    pub rules: BTreeMap<String, Digest>,
+    pub gate_rules: BTreeMap<String, Digest>,
     /// For a partition's job, text that identifies what each input's gate does with failing rows.
     #[serde(rename = "gates")]
-    // RENAME: gate_modes
-    pub gates: BTreeMap<String, String>,
+    pub gate_modes: BTreeMap<String, String>,
     /// What earlier jobs saw of the inputs, oldest first. While an entity's latest state is held
     /// back, the job sees the last state that one of those jobs saw.
     #[serde(rename = "sent")]
-    // RENAME: earlier_snapshots
-    pub sent: Vec<View>,
+    pub earlier_snapshots: Vec<InputSnapshot>,
     /// How far each input is complete, if the node's handler asks for that.
     #[serde(rename = "completeness")]
-    // RENAME: input_completeness
-    pub completeness: BTreeMap<String, Completeness>,
+    pub input_completeness: BTreeMap<String, Completeness>,
     /// How far the node is complete once the job has succeeded, if the job advances that.
     #[serde(rename = "reaches")]
-    // RENAME: completeness_on_success
-    pub reaches: Option<Completeness>,
+    pub completeness_on_success: Option<Completeness>,
 }
 
 /// What one job saw of its inputs. Each map is keyed by the name of an input.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-// RENAME: InputSnapshot
-pub struct View {
+pub struct InputSnapshot {
     /// The versions that the job read.
     pub inputs: BTreeMap<String, Version>,
     /// The job's [`Scope::released_versions`].
     #[serde(rename = "horizons")]
-    // RENAME: released_versions
-    pub horizons: BTreeMap<String, Version>,
+    pub released_versions: BTreeMap<String, Version>,
     /// The job's [`Scope::gate_rules`].
     #[serde(rename = "rules")]
-    // RENAME: gate_rules
-    pub rules: BTreeMap<String, Digest>,
+    pub gate_rules: BTreeMap<String, Digest>,
 }

@@ -25,8 +25,7 @@ pub struct StreamHealth {
 
 impl StreamHealth {
     /// A stream is stopped after this many failures in a row.
-    // RENAME: MAX_FAILURES
-    pub const LIMIT: u32 = 15;
+    pub const MAX_FAILURES: u32 = 15;
 
     /// Returns a stream's health after one more failure. `previous` is `None` if it was working.
     pub fn after_failure(previous: Option<&Self>, error: JobError, now: Timestamp) -> Self {
@@ -45,7 +44,7 @@ impl StreamHealth {
 
     /// If the stream is stopped, returns when it is next tried.
     pub fn stopped_until(&self) -> Option<Timestamp> {
-        if self.failures < Self::LIMIT {
+        if self.failures < Self::MAX_FAILURES {
             return None;
         }
         Some(STOPPED_FOR.after(self.failed_at))

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Finding, MalformedRow, Standing, Timestamp, Verdict};
+use crate::{Finding, MalformedRow, Timestamp, Verdict, VerdictStatus};
 
 /// Counts of all of a check's current verdicts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,34 +25,27 @@ pub struct Tally {
     pub unchecked: u64,
     /// The failing rows that are malformed. They could belong to any partition.
     #[serde(rename = "malformed")]
-    // RENAME: failing_malformed
-    pub malformed: u64,
+    pub failing_malformed: u64,
     /// The unaccepted violations by the dataset as a whole, such as of a rule on its row count.
     #[serde(rename = "whole")]
-    // RENAME: dataset_violations
-    pub whole: u64,
+    pub dataset_violations: u64,
     /// The row count that a change in volume is measured against.
     #[serde(rename = "volume")]
-    // RENAME: baseline_volume
-    pub volume: Option<u64>,
+    pub baseline_volume: Option<u64>,
     /// Whether the row count is too far from that baseline.
     #[serde(rename = "is_volume_off")]
-    // RENAME: is_volume_anomalous
-    pub is_volume_off: bool,
+    pub is_volume_anomalous: bool,
     /// For each column with a freshness rule, the key of the row that showed the data to be fresh.
     #[serde(rename = "witnesses")]
-    // RENAME: freshness_keys
-    pub witnesses: BTreeMap<String, String>,
+    pub freshness_keys: BTreeMap<String, String>,
     /// When the dataset stops being fresh.
     pub fresh_until: Option<Timestamp>,
     /// The failing entities, keyed by the start of their partition.
     #[serde(rename = "failing_in")]
-    // RENAME: failing_by_partition
-    pub failing_in: BTreeMap<Timestamp, u64>,
+    pub failing_by_partition: BTreeMap<Timestamp, u64>,
     /// The unchecked entities, keyed by the start of their partition.
     #[serde(rename = "unchecked_in")]
-    // RENAME: unchecked_by_partition
-    pub unchecked_in: BTreeMap<Timestamp, u64>,
+    pub unchecked_by_partition: BTreeMap<Timestamp, u64>,
     /// The findings of each severity.
     pub by_severity: BTreeMap<String, u64>,
     /// For each rule, the entities that have a finding of it.
@@ -63,8 +56,7 @@ pub struct Tally {
     pub accepted: u64,
     /// The accepted violations that expire, keyed by the time at which they do.
     #[serde(rename = "expiring")]
-    // RENAME: accepted_by_expiry
-    pub expiring: BTreeMap<Timestamp, u64>,
+    pub accepted_by_expiry: BTreeMap<Timestamp, u64>,
     /// Whether some violations may have been accepted in store format 1, which did not record
     /// [what for](Finding::accepted_for). The check is due until it has filled that in.
     #[serde(default = "assume_format_1")]
@@ -75,8 +67,7 @@ pub struct Tally {
     /// The rules of which the dataset as a whole has a finding, each with its dimension. They also
     /// count in [`by_rule`](Self::by_rule), as one entity each.
     #[serde(rename = "whole_rules", skip_serializing_if = "BTreeMap::is_empty")]
-    // RENAME: dataset_rules
-    pub whole_rules: BTreeMap<String, Option<String>>,
+    pub dataset_rules: BTreeMap<String, Option<String>>,
 }
 
 impl Tally {
@@ -105,25 +96,28 @@ impl Tally {
 
     /// Updates the counts that gates act on.
     fn count_status(&mut self, verdict: &Verdict, delta: i64) {
-        let dataset_violations = count_blocking(verdict, Verdict::WHOLE_COMPONENT);
-        adjust(&mut self.whole, delta * dataset_violations as i64);
+        let dataset_violations = count_blocking(verdict, Verdict::DATASET_COMPONENT);
+        adjust(
+            &mut self.dataset_violations,
+            delta * dataset_violations as i64,
+        );
 
-        match verdict.standing() {
-            Standing::Passes => {}
+        match verdict.status() {
+            VerdictStatus::Passes => {}
             // The verdict on the dataset as a whole is not that of a row.
-            Standing::Fails if dataset_violations > 0 => {}
-            Standing::Fails => {
+            VerdictStatus::Fails if dataset_violations > 0 => {}
+            VerdictStatus::Fails => {
                 adjust(&mut self.failing, delta);
-                adjust_each(&mut self.failing_in, &verdict.partition, delta);
+                adjust_each(&mut self.failing_by_partition, &verdict.partition, delta);
             }
-            Standing::Unchecked => {
+            VerdictStatus::Unchecked => {
                 adjust(&mut self.unchecked, delta);
-                adjust_each(&mut self.unchecked_in, &verdict.partition, delta);
+                adjust_each(&mut self.unchecked_by_partition, &verdict.partition, delta);
             }
         }
 
         if count_blocking(verdict, MalformedRow::COMPONENT) > 0 {
-            adjust(&mut self.malformed, delta);
+            adjust(&mut self.failing_malformed, delta);
         }
     }
 
@@ -143,14 +137,14 @@ impl Tally {
 
     fn count_dataset_rules(&mut self, findings: &[Finding], delta: i64) {
         for finding in findings {
-            if finding.component != Verdict::WHOLE_COMPONENT {
+            if finding.component != Verdict::DATASET_COMPONENT {
                 continue;
             }
             if delta > 0 {
-                self.whole_rules
+                self.dataset_rules
                     .insert(finding.rule.clone(), finding.dimension.clone());
             } else {
-                self.whole_rules.remove(&finding.rule);
+                self.dataset_rules.remove(&finding.rule);
             }
         }
     }
@@ -159,7 +153,7 @@ impl Tally {
         for finding in findings {
             if let Some(acceptance) = &finding.accepted {
                 adjust(&mut self.accepted, delta);
-                adjust_each(&mut self.expiring, &acceptance.expires_at, delta);
+                adjust_each(&mut self.accepted_by_expiry, &acceptance.expires_at, delta);
             }
         }
     }
@@ -181,7 +175,7 @@ impl Tally {
 
 /// Counts the verdict's unaccepted violations of one constraint component.
 fn count_blocking(verdict: &Verdict, component: &str) -> usize {
-    let is_match = |finding: &&Finding| finding.holds_back() && finding.component == component;
+    let is_match = |finding: &&Finding| finding.is_blocking() && finding.component == component;
     verdict.findings.iter().filter(is_match).count()
 }
 

@@ -26,8 +26,7 @@ pub struct Verdict {
     /// Whether the entity is outside the check's instance spaces, and so was not validated.
     pub unchecked: bool,
     /// What the ids of the entity's records are made from.
-    // RENAME: record_id_parts
-    pub filing: Filing,
+    pub record_id_parts: RecordIdParts,
     /// The start of the entity's partition.
     pub partition: Option<Timestamp>,
     /// What the rules infer from the entity, as records that have no run id or time yet.
@@ -36,33 +35,30 @@ pub struct Verdict {
 
 impl Verdict {
     /// The key of the verdict on a dataset as a whole.
-    // RENAME: DATASET_KEY
-    pub const WHOLE: &str = "(dataset)";
+    pub const DATASET_KEY: &str = "(dataset)";
 
     /// The constraint component of the findings about a dataset as a whole.
-    // RENAME: DATASET_COMPONENT
-    pub const WHOLE_COMPONENT: &str = "urn:plimsoll:DatasetConstraintComponent";
+    pub const DATASET_COMPONENT: &str = "urn:plimsoll:DatasetConstraintComponent";
 
     /// Creates the verdict on an entity that was checked, and is in no partition.
-    pub fn new(findings: Vec<Finding>, record_id_parts: Filing) -> Self {
+    pub fn new(findings: Vec<Finding>, record_id_parts: RecordIdParts) -> Self {
         Self {
             findings,
             unchecked: false,
-            filing: record_id_parts,
+            record_id_parts,
             partition: None,
             results: Vec::new(),
         }
     }
 
     /// Returns what the verdict means to a gate.
-    // RENAME: status
-    pub fn standing(&self) -> Standing {
+    pub fn status(&self) -> VerdictStatus {
         if self.unchecked {
-            Standing::Unchecked
-        } else if self.findings.iter().any(Finding::holds_back) {
-            Standing::Fails
+            VerdictStatus::Unchecked
+        } else if self.findings.iter().any(Finding::is_blocking) {
+            VerdictStatus::Fails
         } else {
-            Standing::Passes
+            VerdictStatus::Passes
         }
     }
 
@@ -71,7 +67,7 @@ impl Verdict {
         if self.unchecked {
             return "outside the check's instance spaces".into();
         }
-        let blocking = self.findings.iter().filter(|finding| finding.holds_back());
+        let blocking = self.findings.iter().filter(|finding| finding.is_blocking());
         let reasons: Vec<String> = blocking.map(describe_finding).collect();
         reasons.join("; ")
     }
@@ -90,13 +86,13 @@ impl Verdict {
         };
 
         let cells = [
-            Some(self.standing().as_stored()),
+            Some(self.status().as_stored()),
             Some(findings.as_str()),
-            Some(self.filing.rule_set.as_str()),
-            Some(self.filing.space.as_str()),
+            Some(self.record_id_parts.rule_set.as_str()),
+            Some(self.record_id_parts.space.as_str()),
             partition.as_deref(),
             results.as_deref(),
-            self.filing.suffix.as_deref(),
+            self.record_id_parts.suffix.as_deref(),
         ];
         Ok(cells.into_iter().collect())
     }
@@ -114,7 +110,8 @@ impl Verdict {
             Some(json) => serde_json::from_str(json).map_err(damaged)?,
             None => Vec::new(),
         };
-        let mut record_id_parts = Filing::new(text_in(RULE_SET_COLUMN), text_in(SPACE_COLUMN));
+        let mut record_id_parts =
+            RecordIdParts::new(text_in(RULE_SET_COLUMN), text_in(SPACE_COLUMN));
         record_id_parts.suffix = row.cell(SUFFIX_COLUMN).map(String::from);
         // An unreadable start counts as no partition. A gate holds such a row against every one.
         let partition = row
@@ -123,8 +120,8 @@ impl Verdict {
 
         Ok(Self {
             findings,
-            unchecked: Standing::of(row) == Standing::Unchecked,
-            filing: record_id_parts,
+            unchecked: VerdictStatus::from_row(row) == VerdictStatus::Unchecked,
+            record_id_parts,
             partition,
             results,
         })
@@ -142,8 +139,7 @@ fn describe_finding(finding: &Finding) -> String {
 /// What a verdict means to a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: VerdictStatus
-pub enum Standing {
+pub enum VerdictStatus {
     /// The entity has no violation, or only accepted ones.
     Passes,
     /// The entity has a violation that nobody has accepted.
@@ -152,12 +148,11 @@ pub enum Standing {
     Unchecked,
 }
 
-impl Standing {
+impl VerdictStatus {
     /// Reads the status of a stored verdict, without decoding its findings.
     ///
     /// A row with no readable status counts as unchecked, so that a gate fails closed.
-    // RENAME: from_row
-    pub fn of(row: &Row) -> Self {
+    pub fn from_row(row: &Row) -> Self {
         let stored = row.cell(STATUS_COLUMN);
         if stored == Some(Self::Passes.as_stored()) {
             Self::Passes
@@ -180,8 +175,7 @@ impl Standing {
 /// What the ids of an entity's records are made from, in addition to the entity's key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: RecordIdParts
-pub struct Filing {
+pub struct RecordIdParts {
     /// The id of the rule set that the entity was validated with.
     pub rule_set: String,
     /// The entity's instance space.
@@ -190,7 +184,7 @@ pub struct Filing {
     pub suffix: Option<String>,
 }
 
-impl Filing {
+impl RecordIdParts {
     /// Creates the parts of ids that need no suffix.
     pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
         Self {

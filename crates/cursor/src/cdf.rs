@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn instances_are_reloaded_for_a_new_definition_and_from_time_to_time() {
-        let definition = Digest::of(["v1"]);
+        let definition = Digest::from_parts(["v1"]);
         let cursor = InstancesCursor {
             cursor: "opaque".into(),
             query: Digest::default(),
@@ -89,7 +89,7 @@ mod tests {
         let minute = Period::seconds(60);
         let soon = Timestamp::constant(59, 0);
         assert!(!cursor.needs_reload(&definition, minute, soon));
-        assert!(cursor.needs_reload(&Digest::of(["v2"]), minute, soon));
+        assert!(cursor.needs_reload(&Digest::from_parts(["v2"]), minute, soon));
         assert!(cursor.needs_reload(&definition, minute, Timestamp::constant(60, 0)));
     }
 

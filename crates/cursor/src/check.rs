@@ -105,7 +105,12 @@ mod tests {
 
     fn cursor(input: &str, tables: &str) -> SyncCursor {
         let inputs = BTreeMap::from([(input.to_owned(), Version(1))]);
-        SyncCursor::new(None, inputs, Digest::of([tables]), Timestamp::UNIX_EPOCH)
+        SyncCursor::new(
+            None,
+            inputs,
+            Digest::from_parts([tables]),
+            Timestamp::UNIX_EPOCH,
+        )
     }
 
     #[test]

@@ -53,7 +53,7 @@ impl SentChanges {
     ) -> bool {
         self.resent != resend
             || self.address != *address
-            || !as_delivered(&self.schema).reads_alike(&as_delivered(schema))
+            || !as_delivered(&self.schema).is_compatible_with(&as_delivered(schema))
     }
 
     /// Returns the generation of the next delivery, given the node's latest order to `resend`.
@@ -105,7 +105,7 @@ impl Generation {
     }
 
     fn derive(base: &str, event: &str) -> Self {
-        Self(Digest::of([base, event]))
+        Self(Digest::from_parts([base, event]))
     }
 }
 
@@ -166,11 +166,11 @@ mod tests {
     }
 
     fn sent() -> SentChanges {
-        let target = Digest::of(["table"]);
+        let target = Digest::from_parts(["table"]);
         SentChanges {
             generation: Generation::first(&target, None),
             target,
-            address: Digest::of(["host"]),
+            address: Digest::from_parts(["host"]),
             dataset: ("orders".to_owned(), false).into(),
             schema: inferred_schema(ColumnType::Integer),
             logic: Digest::default(),
@@ -187,7 +187,7 @@ mod tests {
         assert!(!sent.must_resend(&sent.address, &decimal, None));
         assert!(sent.must_resend(&sent.address, &text, None));
         assert!(sent.must_resend(&sent.address, &decimal, ORDER));
-        assert!(sent.must_resend(&Digest::of(["other host"]), &decimal, None));
+        assert!(sent.must_resend(&Digest::from_parts(["other host"]), &decimal, None));
     }
 
     #[test]

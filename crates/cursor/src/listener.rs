@@ -89,7 +89,7 @@ mod tests {
     fn first_run(filter: &str, newest_ms: Option<i64>) -> ListenerCursor<u32> {
         ListenerCursor {
             checkpoint: 7,
-            digests: [Digest::of(["stream"]), Digest::of([filter])].into(),
+            digests: [Digest::from_parts(["stream"]), Digest::from_parts([filter])].into(),
             logic: Digest::default(),
             inputs: BTreeMap::new(),
             is_tracked: true,

@@ -59,7 +59,7 @@ mod tests {
 
     #[test]
     fn the_reading_of_an_earlier_source_is_kept() {
-        let reading = Digest::of(["key: id"]);
+        let reading = Digest::from_parts(["key: id"]);
         let earlier = json!({ "reading": reading, "watermark": null });
         assert_eq!(PushCursor::replacing(Some(&earlier)).reading, Some(reading));
         assert_eq!(PushCursor::replacing(Some(&json!(7))).reading, None);

@@ -11,7 +11,7 @@ pub fn fits(kind: &ColumnType, cell: &str) -> bool {
     match kind {
         ColumnType::Text | ColumnType::Ref(_) => true,
         ColumnType::Json => serde_json::from_str::<IgnoredAny>(cell).is_ok(),
-        _ => Value::of(Term::typed(&kind.standard_form(cell), datatype(kind))).is_some(),
+        _ => Value::of(Term::typed(&kind.normalize(cell), datatype(kind))).is_some(),
     }
 }
 

@@ -12,11 +12,13 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use plimsoll_contract::{
-    Build, Digest, Filled, Job, JobId, JobSpec, JobStatus, NodeState, Partition, Period, Stale,
-    Tally, Timestamp, Version, Window,
+    Digest, Job, JobId, JobSpec, JobStatus, NodeState, Partition, PartitionBuild, PartitionSize,
+    PendingChange, Period, Tally, Timestamp, Version, Window,
 };
-use plimsoll_graph::{Dag, Gate, Input, Node, OnFailure, Pace, Partitioning, State, Trigger, plan};
-use plimsoll_invalidation::{Calendar, Grain, Policy, Reach, Schedule};
+use plimsoll_graph::{
+    Dag, Gate, Input, Node, OnFailure, Partitioning, PlanMode, State, Trigger, plan,
+};
+use plimsoll_invalidation::{Calendar, Grain, PartitionRange, Policy, Schedule};
 
 const RUNS: usize = 21;
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -34,7 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let dag = Dag::new(nodes.collect());
         let mut state = busy_state(&dag);
         // A server does the same for so large a graph.
-        state.is_hurried = true;
+        state.skips_unneeded_completeness = true;
         report(&node_count.to_string(), &dag, &state);
     }
 
@@ -88,7 +90,7 @@ fn plain_node(number: usize, schedule: &Schedule) -> Node {
             vec![input(number - 1), input(number - 3), input(scattered)]
         }
     };
-    let mut node = Node::new(name(number), Digest::of([name(number)]), inputs);
+    let mut node = Node::new(name(number), Digest::from_parts([name(number)]), inputs);
     if node.is_source {
         node.trigger = Trigger::Schedule(schedule.clone());
     }
@@ -98,7 +100,7 @@ fn plain_node(number: usize, schedule: &Schedule) -> Node {
 /// Every node has succeeded. Since then one in 7 has new data, and one in 31 has a job queued.
 fn busy_state(dag: &Dag) -> State {
     let mut state = State::default();
-    state.pace = Pace::Serve;
+    state.mode = PlanMode::Serve;
     for (number, node) in (0..).zip(dag.nodes()) {
         let upstream = node.upstream().into_iter();
         let inputs = upstream.map(|input| (input.into(), Version(1))).collect();
@@ -140,7 +142,7 @@ fn partitioned_node(number: usize, calendar: &Calendar) -> Node {
         let by_age = Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]);
         input.policy = Some(Policy::IfOlderThan(Period::days(700), by_age));
         if position == 5 {
-            input.reach = Reach::Range(-6, 0);
+            input.partition_range = PartitionRange::Offsets(-6, 0);
         }
     }
 
@@ -159,9 +161,9 @@ fn partitioned_state(dag: &Dag, calendar: &Calendar, day_count: i16) -> State {
     let mut state = busy_state(dag);
     for node in dag.nodes() {
         let node_state = state.nodes.entry(node.name.clone()).or_default();
-        node_state.filled = days
+        node_state.partition_sizes = days
             .iter()
-            .map(|&day| Filled::new(day, 100, day.to))
+            .map(|&day| PartitionSize::new(day, 100, day.to))
             .collect();
 
         let (Some(input), Some(job)) = (node.inputs.first(), &mut node_state.last_success) else {
@@ -172,12 +174,14 @@ fn partitioned_state(dag: &Dag, calendar: &Calendar, day_count: i16) -> State {
 
         let builds = days
             .iter()
-            .map(|&day| Build::new(day, node.logic.clone(), day.to));
+            .map(|&day| PartitionBuild::new(day, node.logic.clone(), day.to));
         node_state.builds = builds.collect();
         for build in node_state.builds.iter_mut().step_by(50) {
-            build
-                .stale
-                .push(Stale::new(&input.dataset, NOW, Some(build.window.from)));
+            build.pending_changes.push(PendingChange::new(
+                &input.dataset,
+                NOW,
+                Some(build.window.from),
+            ));
         }
     }
     state

@@ -75,19 +75,17 @@ impl Dag {
 
     /// Returns the node with this name.
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.place(name).map(|index| &self.nodes[index])
+        self.index_of(name).map(|index| &self.nodes[index])
     }
 
     /// Returns the index of the named node among [the nodes](Self::nodes), and so among a plan's
     /// decisions.
-    // RENAME: index_of
-    pub fn place(&self, name: &str) -> Option<usize> {
+    pub fn index_of(&self, name: &str) -> Option<usize> {
         self.index_by_name.get(name).copied()
     }
 
     /// Returns the graph of the named nodes and all that they depend on.
-    // RENAME: upstream_subgraph
-    pub fn leading_to(&self, names: &[String]) -> Self {
+    pub fn upstream_subgraph(&self, names: &[String]) -> Self {
         let mut is_selected = self.select(names);
         for index in (0..self.nodes.len()).rev() {
             if !is_selected[index] {
@@ -95,7 +93,7 @@ impl Dag {
             }
             // The inputs are found by name, since a node in a cycle has lost its edges.
             for input in self.nodes[index].upstream() {
-                if let Some(input) = self.place(input) {
+                if let Some(input) = self.index_of(input) {
                     is_selected[input] = true;
                 }
             }
@@ -104,8 +102,7 @@ impl Dag {
     }
 
     /// Returns the names of the named nodes and of all that depend on them, in dependency order.
-    // RENAME: downstream_names
-    pub fn following_from(&self, names: &[String]) -> Vec<String> {
+    pub fn downstream_names(&self, names: &[String]) -> Vec<String> {
         let mut is_selected = self.select(names);
         for (index, inputs) in self.upstream.iter().enumerate() {
             if inputs.iter().any(|&input| is_selected[input]) {
@@ -131,13 +128,13 @@ impl Dag {
     ///
     /// A node's inputs and checks do, unless the node is in a cycle.
     pub(crate) fn index_before(&self, name: &str, reader: usize) -> Option<usize> {
-        self.place(name).filter(|&index| index < reader)
+        self.index_of(name).filter(|&index| index < reader)
     }
 
     /// Returns for each node whether it is among `names`. Unknown names are ignored.
     fn select(&self, names: &[String]) -> Vec<bool> {
         let mut is_selected = vec![false; self.nodes.len()];
-        for index in names.iter().filter_map(|name| self.place(name)) {
+        for index in names.iter().filter_map(|name| self.index_of(name)) {
             is_selected[index] = true;
         }
         is_selected
@@ -190,7 +187,7 @@ fn connect(nodes: &mut [Node], index_by_name: &HashMap<String, usize>) -> Edges 
         let has_error = node
             .paused
             .as_ref()
-            .is_some_and(|(pause, _)| pause.is_fault());
+            .is_some_and(|(pause, _)| pause.is_error());
         if let Some(name) = first_unknown
             && !has_error
         {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_contract::{Completeness, Deployment, JobId, JobSpec, Timestamp, Version};
 
-use crate::{Pause, Pending};
+use crate::{Pause, PendingPartition};
 
 /// What to do about one node, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,17 +23,15 @@ pub struct Decision {
     /// When the passing of time alone will change the decision.
     pub due_at: Option<Timestamp>,
     /// The node's partitions that are due or waiting, oldest first.
-    pub partitions: Vec<Pending>,
+    pub partitions: Vec<PendingPartition>,
     /// The jobs for some of the partitions that are due after the one in [`Action::Run`], so that a
     /// run need not plan again for each.
-    // RENAME: next_jobs
-    pub following: Vec<JobSpec>,
+    pub next_jobs: Vec<JobSpec>,
     /// How far the node is complete. It may be `None` under
     /// [`State::skips_unneeded_completeness`](crate::State::skips_unneeded_completeness).
     pub completeness: Option<Completeness>,
     /// For each input that may hold entities back, the last version that it would let through.
-    // RENAME: released_versions
-    pub horizons: BTreeMap<String, Version>,
+    pub released_versions: BTreeMap<String, Version>,
 }
 
 /// What the caller of the plan should do about a node.
@@ -49,8 +47,7 @@ pub enum Action {
     /// Record that the node runs these rules, and plan again.
     Deploy(Deployment),
     /// Add a scan of the node to the historic queue, and plan again.
-    // RENAME: EnqueueScan
-    Enqueue,
+    EnqueueScan,
     /// Take this job out of the queue, since it should not start after all, and plan again.
     Withdraw(JobId),
     /// Wait for the node's active job.

@@ -3,7 +3,7 @@
 //! This module decides whether the verdicts, as they are counted, let the reader run. The plan
 //! separately makes sure that those verdicts are current, and the runtime filters the rows.
 
-use plimsoll_contract::{Filled, NodeState, Tally};
+use plimsoll_contract::{NodeState, PartitionSize, Tally};
 
 use crate::Tolerance;
 
@@ -46,8 +46,7 @@ impl Gate {
     }
 
     /// Whether the reader, if it runs, sees the entities that fail.
-    // RENAME: lets_failures_through
-    pub fn passes_failures(&self) -> bool {
+    pub fn lets_failures_through(&self) -> bool {
         match self.on_failure {
             OnFailure::Block => self.has_tolerance(),
             OnFailure::Quarantine => false,
@@ -95,7 +94,7 @@ impl Gate {
                 "{check} has no verdict on {rows} of {dataset}, outside its instance spaces"
             ));
         }
-        if self.tolerance.covers(counts.failing, counts.rows) {
+        if self.tolerance.allows(counts.failing, counts.rows) {
             return None;
         }
 
@@ -143,7 +142,7 @@ impl GateCounts {
             rows: tally.rows,
             failing: tally.failing,
             unchecked: tally.unchecked,
-            dataset_violations: tally.whole,
+            dataset_violations: tally.dataset_violations,
         }
     }
 
@@ -154,25 +153,25 @@ impl GateCounts {
     pub(crate) fn outside_partitions(tally: &Tally) -> Self {
         let failing = tally
             .failing
-            .saturating_sub(tally.failing_in.values().sum());
+            .saturating_sub(tally.failing_by_partition.values().sum());
         let unchecked = tally
             .unchecked
-            .saturating_sub(tally.unchecked_in.values().sum());
+            .saturating_sub(tally.unchecked_by_partition.values().sum());
         Self {
             rows: failing + unchecked,
             failing,
             unchecked,
-            dataset_violations: tally.whole,
+            dataset_violations: tally.dataset_violations,
         }
     }
 
     /// Adds the verdicts on the rows of some partitions.
-    pub(crate) fn plus_partitions(mut self, tally: &Tally, partitions: &[Filled]) -> Self {
+    pub(crate) fn plus_partitions(mut self, tally: &Tally, partitions: &[PartitionSize]) -> Self {
         for partition in partitions {
             let start = &partition.window.from;
-            self.rows += partition.len;
-            self.failing += tally.failing_in.get(start).unwrap_or(&0);
-            self.unchecked += tally.unchecked_in.get(start).unwrap_or(&0);
+            self.rows += partition.row_count;
+            self.failing += tally.failing_by_partition.get(start).unwrap_or(&0);
+            self.unchecked += tally.unchecked_by_partition.get(start).unwrap_or(&0);
         }
         self
     }

@@ -1,6 +1,6 @@
 //! An edge of the graph: one dataset that a node reads, and the options for reading it.
 
-use plimsoll_invalidation::{Policy, Reach};
+use plimsoll_invalidation::{PartitionRange, Policy};
 
 use crate::gate::GateCounts;
 use crate::{Gate, State};
@@ -14,8 +14,7 @@ pub struct Input {
     /// The gate that the dataset's entities must pass to reach the reader.
     pub gate: Option<Gate>,
     /// Which partitions are read, if both nodes have partitions. The default is the same one.
-    // RENAME: partition_range
-    pub reach: Reach,
+    pub partition_range: PartitionRange,
     /// When a change to the dataset makes the reader due. The default is at once.
     pub policy: Option<Policy>,
     /// Whether the reader builds a partition only once its period is over and this input is
@@ -23,14 +22,12 @@ pub struct Input {
     pub waits_for_close: bool,
     /// If this is set, entities are held back while they are newer than the completeness of these
     /// datasets upstream. An empty list stands for the completeness of the input itself.
-    // RENAME: hold_until_complete
-    pub hold: Option<Vec<String>>,
+    pub hold_until_complete: Option<Vec<String>>,
     /// Every entity is held back until each of these datasets upstream has any completeness.
     pub initial_hold: Vec<String>,
     /// Whether the reader means to get rows through this input that a gate on another of its paths
     /// would stop.
-    // RENAME: is_deliberately_ungated
-    pub is_meant_ungated: bool,
+    pub is_deliberately_ungated: bool,
 }
 
 impl Input {
@@ -39,27 +36,25 @@ impl Input {
         Self {
             dataset: dataset.into(),
             gate,
-            reach: Reach::Range(0, 0),
+            partition_range: PartitionRange::Offsets(0, 0),
             policy: None,
             waits_for_close: false,
-            hold: None,
+            hold_until_complete: None,
             initial_hold: Vec::new(),
-            is_meant_ungated: false,
+            is_deliberately_ungated: false,
         }
     }
 
     /// Whether the input may hold entities back until their data is complete.
-    // RENAME: may_hold_back
-    pub fn holds(&self) -> bool {
-        self.hold.is_some() || !self.initial_hold.is_empty()
+    pub fn may_hold_back(&self) -> bool {
+        self.hold_until_complete.is_some() || !self.initial_hold.is_empty()
     }
 
     /// Whether the check's latest verdicts shut this input's gate to a reader of the whole dataset.
     ///
     /// This is only for reports. It is false if the check has no verdicts yet, though the plan
     /// would not run the reader then either.
-    // RENAME: is_gate_shut
-    pub fn is_shut(&self, state: &State) -> bool {
+    pub fn is_gate_shut(&self, state: &State) -> bool {
         let Some(gate) = &self.gate else {
             return false;
         };

@@ -22,8 +22,7 @@ pub struct Node {
     /// The datasets that the node reads.
     pub inputs: Vec<Input>,
     /// For a check, when it needs a historic scan of all its rows.
-    // RENAME: scan_policy
-    pub scans: Option<Scans>,
+    pub scan_policy: Option<ScanPolicy>,
     /// What makes the node due.
     pub trigger: Trigger,
     /// Whether the node brings data in from outside. By default a node without inputs does.
@@ -33,8 +32,7 @@ pub struct Node {
     /// How the node's dataset is partitioned, if it is.
     pub partitioning: Option<Partitioning>,
     /// How the node's completeness is worked out.
-    // RENAME: completeness
-    pub counting: Counting,
+    pub completeness: CompletenessOptions,
     /// Whether the node is a view, which only stands for what it reads and never runs.
     pub is_view: bool,
     /// If the node may not run, the kind of pause and the reason in words.
@@ -49,12 +47,12 @@ impl Node {
             name: name.into(),
             logic,
             inputs,
-            scans: None,
+            scan_policy: None,
             trigger: Trigger::default(),
             is_source,
             takes_pushes: false,
             partitioning: None,
-            counting: Counting::default(),
+            completeness: CompletenessOptions::default(),
             is_view: false,
             paused: None,
         }
@@ -68,9 +66,8 @@ impl Node {
 
     /// Returns the name of the version of the node's rules: that of their release, or else the
     /// start of the digest of the node's logic.
-    // RENAME: rules_version
-    pub fn version(&self) -> &str {
-        if let Some(policy) = &self.scans
+    pub fn rules_version(&self) -> &str {
+        if let Some(policy) = &self.scan_policy
             && let Some(release) = &policy.release
         {
             return &release.version;
@@ -81,9 +78,9 @@ impl Node {
 
     /// Returns the target that a new historic scan would have, if the node makes scans.
     pub fn scan_target(&self) -> Option<ScanTarget> {
-        let data_selection = self.scans.as_ref()?.subject.clone();
+        let data_selection = self.scan_policy.as_ref()?.data_selection.clone();
         Some(ScanTarget::new(
-            self.version(),
+            self.rules_version(),
             self.logic.clone(),
             data_selection,
         ))
@@ -92,8 +89,7 @@ impl Node {
     /// Returns the partitioning if the node runs one job for each partition.
     ///
     /// A node that partitions its rows by a column runs as a whole, and so returns `None`.
-    // RENAME: job_partitioning
-    pub fn builds(&self) -> Option<&Partitioning> {
+    pub fn job_partitioning(&self) -> Option<&Partitioning> {
         self.partitioning
             .as_ref()
             .filter(|partitioning| partitioning.column.is_none())
@@ -106,7 +102,9 @@ impl Node {
 
     /// Whether the node's jobs, or the decision to start one, depend on its inputs' completeness.
     pub(crate) fn needs_completeness(&self) -> bool {
-        self.counting.is_asked || self.builds().is_some() || self.inputs.iter().any(Input::holds)
+        self.completeness.is_read_by_jobs
+            || self.job_partitioning().is_some()
+            || self.inputs.iter().any(Input::may_hold_back)
     }
 }
 
@@ -170,8 +168,7 @@ impl Partitioning {
 
     /// Returns the text that a dataset's [schema](plimsoll_contract::Schema::partitioning) has once
     /// its rows are partitioned in this way, such as `day in UTC by placed`.
-    // RENAME: schema_label
-    pub fn stamp(&self) -> String {
+    pub fn schema_label(&self) -> String {
         match &self.column {
             Some(column) => format!("{} by {column}", self.calendar),
             None => self.calendar.to_string(),
@@ -182,19 +179,17 @@ impl Partitioning {
 /// When a check needs a historic scan, which validates all of its rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ScanPolicy
-pub struct Scans {
+pub struct ScanPolicy {
     /// Whether new logic needs a new scan. If not, the verdicts under the older logic still count.
     pub reprocess_on_update: bool,
     /// The published rules that the check runs. Their content may not change under one version,
     /// unless an operator forces that.
     pub release: Option<Deployment>,
     /// The digest of the options that select the check's data. A change to it always needs a scan.
-    // RENAME: data_selection
-    pub subject: Digest,
+    pub data_selection: Digest,
 }
 
-impl Scans {
+impl ScanPolicy {
     /// Creates a policy from its fields.
     pub fn new(
         reprocess_on_update: bool,
@@ -204,7 +199,7 @@ impl Scans {
         Self {
             reprocess_on_update,
             release,
-            subject: data_selection,
+            data_selection,
         }
     }
 }
@@ -214,18 +209,15 @@ impl Scans {
 /// The lists name datasets upstream, each of which stands for all of its origins.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-// RENAME: CompletenessOptions
-pub struct Counting {
+pub struct CompletenessOptions {
     /// If this is set, only these datasets count.
     pub include: Option<Vec<String>>,
     /// These datasets never count, and nor does an origin that is reached only through them.
     pub exclude: Vec<String>,
     /// For a source, how long after an event its data may still arrive.
-    // RENAME: settling_lag
-    pub lag: Period,
+    pub settling_lag: Period,
     /// Whether the node's jobs ask how complete their inputs are.
-    // RENAME: is_read_by_jobs
-    pub is_asked: bool,
+    pub is_read_by_jobs: bool,
 }
 
 /// Why a node starts no job. It displays as a code, such as `unknown_input`.
@@ -233,11 +225,9 @@ pub struct Counting {
 #[non_exhaustive]
 pub enum Pause {
     /// An operator has paused the node.
-    // RENAME: ByOperator
-    Ordered,
+    ByOperator,
     /// The node's definition says `paused: true`.
-    // RENAME: ByProjectFile
-    Declared,
+    ByProjectFile,
     /// The node depends on itself.
     Cycle,
     /// Another node makes the same output.
@@ -255,11 +245,10 @@ pub enum Pause {
 
 impl Pause {
     /// Whether the pause is an error in the node itself, and was neither asked for nor inherited.
-    // RENAME: is_error
-    pub fn is_fault(self) -> bool {
+    pub fn is_error(self) -> bool {
         !matches!(
             self,
-            Self::Ordered | Self::Declared | Self::MissingInputProducer
+            Self::ByOperator | Self::ByProjectFile | Self::MissingInputProducer
         )
     }
 }
@@ -267,7 +256,7 @@ impl Pause {
 impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Ordered | Self::Declared => "paused",
+            Self::ByOperator | Self::ByProjectFile => "paused",
             Self::Cycle => "cycle",
             Self::DuplicateProducer => "duplicate_producer",
             Self::UnknownInput => "unknown_input",

@@ -11,15 +11,13 @@ use crate::{Dag, Node};
 /// into words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PendingPartition
-pub struct Pending {
+pub struct PendingPartition {
     /// The period that the partition covers.
     pub window: Window,
     /// Whether the partition is to be built now.
     pub is_due: bool,
     /// Why the partition is due, or what it waits for.
-    // RENAME: reason
-    pub need: Need,
+    pub reason: PendingReason,
     /// When the partition was last built.
     pub built_at: Option<Timestamp>,
     /// When a waiting partition falls due, if only time decides that.
@@ -31,8 +29,7 @@ pub struct Pending {
 /// Each `usize` is the index of an input in [`Node::inputs`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PendingReason
-pub enum Need {
+pub enum PendingReason {
     /// The partition has never been built.
     Unbuilt,
     /// An input has changed since the partition was built.
@@ -47,50 +44,41 @@ pub enum Need {
         rule: AppliedRule,
     },
     /// This input has lost all of its rows for the partition, which is to be removed.
-    // RENAME: GoneFromInput
-    Vacated(usize),
+    GoneFromInput(usize),
     /// The partition was built provisionally.
     Provisional(Provisional),
     /// This input holds back rows of the partition, or did when the partition was built.
-    // RENAME: HeldBack
-    Held(usize),
+    HeldBack(usize),
     /// This input has no rows for the partition yet.
-    // RENAME: MissingFromInput
-    Missing(usize),
+    MissingFromInput(usize),
     /// The partition waits until this input's period is over, and the input is complete through it.
-    // RENAME: InputIncomplete
-    Open(usize),
+    InputIncomplete(usize),
     /// This input's gate is shut for the partition.
-    // RENAME: GateShut
-    Gate(usize),
+    GateShut(usize),
     /// The node's options or query have changed since the partition was built.
     NewLogic,
     /// They have changed, but the rule `never` keeps the partition as it is until a backfill.
-    // RENAME: KeptWithOldLogic
-    OlderLogic,
+    KeptWithOldLogic,
     /// The partition was built without the gate that this input has now.
     NewGate(usize),
     /// A verdict on one of this input's rows has flipped since the partition was built.
-    // RENAME: VerdictFlipped
-    Flipped(usize),
+    VerdictFlipped(usize),
     /// The partition lies before the node's `start`, and is to be removed.
     BeforeStart,
     /// The partition's rows depend on the time, and time has passed.
-    // RENAME: TimePassed
-    Clock,
+    TimePassed,
 }
 
-impl Pending {
+impl PendingPartition {
     /// Puts the reason into words that can follow the name of this partition of `node`.
-    // RENAME: describe
-    pub fn reason(&self, dag: &Dag, node: &Node) -> String {
+    pub fn describe(&self, dag: &Dag, node: &Node) -> String {
         let name = |index: usize| match node.inputs.get(index) {
             Some(input) => input.dataset.as_str(),
             None => "an input",
         };
-        match self.need {
-            Need::Unbuilt => "it has never been built".into(),
-            Need::Changed {
+        match self.reason {
+            PendingReason::Unbuilt => "it has never been built".into(),
+            PendingReason::Changed {
                 input,
                 partition,
                 since,
@@ -99,31 +87,43 @@ impl Pending {
                 let what = describe_changed_part(dag, name(input), partition);
                 format!("{what} changed at {since:.0}; the rule is `{rule}`")
             }
-            Need::Vacated(input) => {
+            PendingReason::GoneFromInput(input) => {
                 format!("{} no longer has it; the rule is `always`", name(input))
             }
-            Need::Provisional(provisional) => self.describe_provisional(provisional).into(),
-            Need::Held(input) if self.is_due => {
+            PendingReason::Provisional(provisional) => {
+                self.describe_provisional(provisional).into()
+            }
+            PendingReason::HeldBack(input) if self.is_due => {
                 format!(
                     "it was built while {} held rows back for completeness",
                     name(input)
                 )
             }
-            Need::Held(input) => format!("{} holds rows of it back for completeness", name(input)),
-            Need::Missing(input) => format!("waits for {} to have it", name(input)),
-            Need::Open(input) => {
+            PendingReason::HeldBack(input) => {
+                format!("{} holds rows of it back for completeness", name(input))
+            }
+            PendingReason::MissingFromInput(input) => {
+                format!("waits for {} to have it", name(input))
+            }
+            PendingReason::InputIncomplete(input) => {
                 format!(
                     "waits for {} to be complete through the end of its period",
                     name(input)
                 )
             }
-            Need::Gate(input) => format!("the gate on {} is shut for it", name(input)),
-            Need::NewLogic => "its options or query changed".into(),
-            Need::OlderLogic => "older logic made it, and the rule `never` keeps it".into(),
-            Need::NewGate(input) => format!("it was built without the gate on {}", name(input)),
-            Need::Flipped(input) => format!("a verdict on a row of {} flipped", name(input)),
-            Need::BeforeStart => "it lies before `start`".into(),
-            Need::Clock => "it reads the clock, and time has passed".into(),
+            PendingReason::GateShut(input) => format!("the gate on {} is shut for it", name(input)),
+            PendingReason::NewLogic => "its options or query changed".into(),
+            PendingReason::KeptWithOldLogic => {
+                "older logic made it, and the rule `never` keeps it".into()
+            }
+            PendingReason::NewGate(input) => {
+                format!("it was built without the gate on {}", name(input))
+            }
+            PendingReason::VerdictFlipped(input) => {
+                format!("a verdict on a row of {} flipped", name(input))
+            }
+            PendingReason::BeforeStart => "it lies before `start`".into(),
+            PendingReason::TimePassed => "it reads the clock, and time has passed".into(),
         }
     }
 
@@ -144,7 +144,7 @@ fn describe_changed_part(dag: &Dag, dataset: &str, start: Option<Timestamp>) -> 
         .and_then(|node| node.partitioning.as_ref());
     match (partitioning, start) {
         (Some(partitioning), Some(start)) => {
-            format!("{dataset} {}", partitioning.calendar.name(start))
+            format!("{dataset} {}", partitioning.calendar.partition_name(start))
         }
         _ => dataset.into(),
     }

@@ -17,22 +17,18 @@ pub struct State {
     pub observed_at: HashMap<String, Timestamp>,
     /// Whether to work out the completeness only of the nodes that some decision depends on. That
     /// saves time in a large graph.
-    // RENAME: skips_unneeded_completeness
-    pub is_hurried: bool,
+    pub skips_unneeded_completeness: bool,
     /// How the caller carries out the plan.
-    // RENAME: mode
-    pub pace: Pace,
+    pub mode: PlanMode,
     /// Ticks and pushes after this time make no node due, so that a run can end however often they
     /// come. A run sets it to its start. The default is the time of the plan.
-    // RENAME: due_cutoff
-    pub horizon: Option<Timestamp>,
+    pub due_cutoff: Option<Timestamp>,
 }
 
 /// How the caller carries out a plan, which decides how long nodes wait for each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PlanMode
-pub enum Pace {
+pub enum PlanMode {
     /// The caller runs what is due, in dependency order, until nothing is.
     #[default]
     Settle,

@@ -22,8 +22,7 @@ pub enum Tolerance {
 
 impl Tolerance {
     /// Whether `count` entities out of `total` are within the limit.
-    // RENAME: allows
-    pub fn covers(self, count: u64, total: u64) -> bool {
+    pub fn allows(self, count: u64, total: u64) -> bool {
         match self {
             Self::Count(limit) => count <= limit,
             // This is `count / total <= share / 100%`, without the rounding of a division.
@@ -94,10 +93,10 @@ mod tests {
     #[test]
     fn a_share_is_exact() {
         let share: Tolerance = "0.7%".parse().unwrap();
-        assert!(share.covers(7, 1000));
-        assert!(!share.covers(8, 1000));
-        assert!(!share.covers(7, 999));
-        assert!(share.covers(0, 0));
+        assert!(share.allows(7, 1000));
+        assert!(!share.allows(8, 1000));
+        assert!(!share.allows(7, 999));
+        assert!(share.allows(0, 0));
         assert_eq!(share.to_string(), "0.7%");
     }
 

@@ -89,7 +89,7 @@ impl FromCell<'_> for bool {
     const EXPECTED: &'static str = "true or false";
 
     fn from_cell(cell: &str, _zone: &Zone) -> Option<Self> {
-        match ColumnType::Boolean.standard_form(cell).as_ref() {
+        match ColumnType::Boolean.normalize(cell).as_ref() {
             "true" | "1" => Some(true),
             "false" | "0" => Some(false),
             _ => None,
@@ -116,7 +116,7 @@ impl FromCell<'_> for Timestamp {
         if !fits(&ColumnType::Timestamp, cell) && !fits(&ColumnType::Date, cell) {
             return None;
         }
-        zone.instant(cell)
+        zone.parse_cell(cell)
     }
 }
 
@@ -149,7 +149,7 @@ impl ToCell for f64 {
     fn to_cell(&self) -> Option<Cow<'_, str>> {
         // Rust writes `inf` where XML Schema has `INF`.
         let text = self.to_string();
-        Some(ColumnType::Float.standard_form(&text).into_owned().into())
+        Some(ColumnType::Float.normalize(&text).into_owned().into())
     }
 }
 

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use plimsoll_contract::Digest;
-use plimsoll_graph::Scans;
+use plimsoll_graph::ScanPolicy;
 
 use crate::host::{ExpectedRule, NodeTraits, UniqueOption};
-use crate::{Product, Table, Topic};
+use crate::{Product, RecordTopic, Table};
 
 /// What a node reads and makes, as its handler declares it.
 ///
@@ -71,16 +71,14 @@ impl Description {
     }
 
     /// Leaves these options out of the logic, so that changing them runs nothing again.
-    // RENAME: exclude_from_logic
-    pub fn tuned_by(mut self, options: &[&str]) -> Self {
+    pub fn exclude_from_logic(mut self, options: &[&str]) -> Self {
         self.traits.logic.excluded_options = options.iter().map(|&option| option.into()).collect();
         self
     }
 
     /// Declares that the logic cannot be used. The node is paused with this message, and the rest
     /// of the project runs.
-    // RENAME: with_logic_error
-    pub fn faulty(mut self, message: impl ToString) -> Self {
+    pub fn with_logic_error(mut self, message: impl ToString) -> Self {
         self.traits.logic.error = Some(message.to_string());
         self
     }
@@ -111,8 +109,7 @@ impl Description {
 
     /// Requires that no other node has this value for this option. The value then identifies the
     /// node if it is renamed.
-    // RENAME: requires_unique
-    pub fn claims(mut self, option: &str, value: &str) -> Self {
+    pub fn requires_unique(mut self, option: &str, value: &str) -> Self {
         self.traits.unique_option = Some(UniqueOption {
             option: option.into(),
             value: value.into(),
@@ -210,7 +207,7 @@ impl Description {
 
     /// Declares that the node gets a [historic scan](crate::JobContext::scan) for each version of
     /// its rules, and other jobs only once that scan has set up its sync.
-    pub fn scans(mut self, scans: Scans) -> Self {
+    pub fn scans(mut self, scans: ScanPolicy) -> Self {
         self.traits.jobs.scans = Some(scans);
         self
     }
@@ -219,7 +216,7 @@ impl Description {
 /// # Records
 impl Description {
     /// Declares that the node writes the records of this topic.
-    pub fn publishes(mut self, topic: Topic) -> Self {
+    pub fn publishes(mut self, topic: RecordTopic) -> Self {
         let has_rules = topic.is_open || !topic.rule_ids.is_empty();
         self.traits.records.channel = Some(topic.channel.clone());
         self.traits.records.publishes = has_rules.then_some(topic);
@@ -228,15 +225,14 @@ impl Description {
 
     /// Declares that the node reads the records of this topic, and so depends on every other node
     /// that writes any of them.
-    pub fn subscribes(mut self, topic: Topic) -> Self {
+    pub fn subscribes(mut self, topic: RecordTopic) -> Self {
         self.traits.records.subscribes = Some(topic);
         self
     }
 
     /// Requires that another node publishes this rule on the channel that this node subscribes
     /// to. If none does, the project is refused with an error that starts with `error_prefix`.
-    // RENAME: expects_rule
-    pub fn expects(mut self, rule_id: &str, error_prefix: impl ToString) -> Self {
+    pub fn expects_rule(mut self, rule_id: &str, error_prefix: impl ToString) -> Self {
         self.traits.records.expected_rules.push(ExpectedRule {
             rule_id: rule_id.into(),
             error_prefix: error_prefix.to_string(),
@@ -246,8 +242,7 @@ impl Description {
 
     /// Declares that the node reads the [records](crate::job::Records::written_by) of another
     /// node, which need not make a dataset.
-    // RENAME: reads_records_of
-    pub fn follows(mut self, node: &str) -> Self {
+    pub fn reads_records_of(mut self, node: &str) -> Self {
         self.traits.records.followed_nodes.push(node.into());
         self
     }

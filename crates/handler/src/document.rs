@@ -9,13 +9,12 @@ use crate::host::yaml::Yaml;
 
 /// A YAML file, or a part of one.
 #[derive(Clone)]
-// RENAME: YamlDocument
-pub struct Document {
+pub struct YamlDocument {
     pub(crate) file: PathBuf,
     pub(crate) yaml: Yaml,
 }
 
-impl Document {
+impl YamlDocument {
     pub(crate) fn new(file: &Path, yaml: Yaml) -> Self {
         Self {
             file: file.into(),
@@ -49,8 +48,7 @@ impl Document {
     /// order of their lines.
     ///
     /// A path in `used` leaves out the indexes of lists, so `views.name` covers `views.0.name`.
-    // RENAME: unused_keys
-    pub fn keys_beyond(&self, used: &[&str]) -> Vec<String> {
+    pub fn unused_keys(&self, used: &[&str]) -> Vec<String> {
         let mut unused = Vec::new();
         let mut pending = vec![Branch {
             path_prefix: String::new(),

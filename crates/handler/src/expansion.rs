@@ -8,18 +8,18 @@ use serde_json::Value;
 
 use crate::host::yaml::Yaml;
 use crate::host::{ExpansionParts, ExtraNode};
-use crate::{Document, Handler, ProjectError, decode};
+use crate::{Handler, ProjectError, YamlDocument, decode_text};
 
 /// A [registered](crate::Registry::register_expansion) section that is being turned into nodes.
 pub struct Expansion<'a> {
     /// The section, as it is written in the project file.
-    pub section: Document,
+    pub section: YamlDocument,
     parts: ExpansionParts<'a>,
 }
 
 impl<'a> From<ExpansionParts<'a>> for Expansion<'a> {
     fn from(parts: ExpansionParts<'a>) -> Self {
-        let section = Document::new(parts.file, parts.section.clone());
+        let section = YamlDocument::new(parts.file, parts.section.clone());
         Self { section, parts }
     }
 }
@@ -46,13 +46,13 @@ impl Expansion<'_> {
         &mut self,
         name: &str,
         kind: &str,
-        (document, kept_keys): (&Document, &[&str]),
+        (document, kept_keys): (&YamlDocument, &[&str]),
         default_options: &Value,
         node_keys: &Value,
     ) {
         let yaml = &document.yaml;
         let options = yaml
-            .without(&document.keys_beyond(kept_keys))
+            .without(&document.unused_keys(kept_keys))
             .with_defaults(yaml.with_json(default_options));
         let node = Yaml::map([(kind, options)]).with_defaults(yaml.with_json(node_keys));
         self.parts.nodes.push(ExtraNode {
@@ -94,8 +94,7 @@ impl Expansion<'_> {
     ///
     /// # Errors
     /// Fails if the folder cannot be listed.
-    // RENAME: yaml_files
-    pub fn files(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+    pub fn yaml_files(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
         self.parts.files.yaml_files(folder)
     }
 
@@ -105,11 +104,11 @@ impl Expansion<'_> {
     ///
     /// # Errors
     /// Fails if the file cannot be read or parsed.
-    pub fn document(&self, file: &Path) -> Result<Document, ProjectError> {
+    pub fn document(&self, file: &Path) -> Result<YamlDocument, ProjectError> {
         let bytes = self
             .read(file)
             .map_err(|cause| ProjectError::new(file, None, cause))?;
-        let text = decode(file, &bytes)?;
+        let text = decode_text(file, &bytes)?;
 
         let variables = |name: &str| {
             if let Some(value) = (self.parts.variables)(name) {
@@ -120,12 +119,11 @@ impl Expansion<'_> {
             (!has_default).then(|| format!("${{{name}}}"))
         };
         let yaml = Yaml::parse(&text, &variables).map_err(|error| error.in_file(file))?;
-        Ok(Document::new(file, yaml))
+        Ok(YamlDocument::new(file, yaml))
     }
 
     /// Makes a document of a JSON value. Errors in it point to the section's line.
-    // RENAME: document_from_json
-    pub fn holding(&self, value: &Value) -> Document {
-        Document::new(&self.section.file, self.section.yaml.with_json(value))
+    pub fn document_from_json(&self, value: &Value) -> YamlDocument {
+        YamlDocument::new(&self.section.file, self.section.yaml.with_json(value))
     }
 }

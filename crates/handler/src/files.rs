@@ -16,18 +16,16 @@ const COARSEST_TICK_SECONDS: i64 = 2;
 /// On Unix the time is the inode's `ctime`. Unlike the time of modification, that cannot be set
 /// back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: FileStamp
-pub struct Stamp {
+pub struct FileStamp {
     /// The numbers of the device and the inode. Both are 0 on systems other than Unix.
     inode: (u64, u64),
     size: u64,
     changed: Timestamp,
 }
 
-impl Stamp {
+impl FileStamp {
     /// Returns a file's stamp, or `None` if it is no regular file or cannot be opened.
-    // RENAME: read
-    pub fn of(path: &Path) -> Option<Self> {
+    pub fn read(path: &Path) -> Option<Self> {
         // Opening a pipe would wait for its writer.
         if !path.is_file() {
             return None;
@@ -72,8 +70,7 @@ impl Stamp {
 
 /// Returns the absolute form of a path, without `..`, and with symbolic links followed as far as
 /// the path exists. Two paths to one file then compare equal, even before the file is made.
-// RENAME: resolve_path
-pub fn resolve(path: &Path) -> PathBuf {
+pub fn resolve_path(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let mut resolved = PathBuf::new();
     for component in absolute.components() {
@@ -92,8 +89,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 ///
 /// # Errors
 /// Fails if the bytes are not valid in that encoding.
-// RENAME: decode_text
-pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
+pub fn decode_text(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
     let text = match bytes {
         [0xff, 0xfe, ..] => decode_utf16(file, bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] => decode_utf16(file, bytes, u16::from_be_bytes)?,

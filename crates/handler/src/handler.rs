@@ -10,7 +10,7 @@ use plimsoll_contract::{Digest, JobError, Outcome, Row, Schema, Timestamp};
 use plimsoll_cursor::Cursor;
 use serde_json::Value;
 
-use crate::{Description, JobContext, Publisher, Review, Table};
+use crate::{Description, JobContext, RecordPublisher, Review, Table};
 
 /// What a node does when it runs: a source, a check, a destination, or anything that you write.
 ///
@@ -63,7 +63,7 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// An error makes the node due, so that a job reports what is wrong.
-    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+    fn observe_blocking(&self, _context: &ObserveContext) -> Result<Option<Digest>, JobError> {
         Ok(None)
     }
 
@@ -72,7 +72,7 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// An error makes the node due, so that a job reports what is wrong.
-    async fn observe(self: Arc<Self>, context: Look) -> Result<Option<Digest>, JobError> {
+    async fn observe(self: Arc<Self>, context: ObserveContext) -> Result<Option<Digest>, JobError> {
         tokio::task::spawn_blocking(move || self.observe_blocking(&context))
             .await
             .map_err(JobError::permanent)?
@@ -91,16 +91,14 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// Returns the name of an invalid option and what is wrong with it. The project is then
     /// refused.
-    // RENAME: validate_options
-    fn objection(&self, _tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
+    fn validate_options(&self, _tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
         None
     }
 
     /// Chooses further datasets to read from among the project's tables.
     ///
     /// Each becomes an input, unless it is a view or lies downstream of this node.
-    // RENAME: optional_inputs
-    fn context(&self, _tables: &BTreeMap<String, Table>) -> Vec<String> {
+    fn optional_inputs(&self, _tables: &BTreeMap<String, Table>) -> Vec<String> {
         Vec::new()
     }
 
@@ -112,7 +110,7 @@ pub trait Handler: Any + Send + Sync {
     }
 
     /// Returns the rule set and ids of the records that the handler writes as the node `node`.
-    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<Publisher> {
+    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<RecordPublisher> {
         None
     }
 
@@ -122,8 +120,7 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// An error fails the reader's job.
-    // RENAME: compute_view
-    fn view(&self, _job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
+    fn compute_view(&self, _job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
         Err(JobError::permanent("it is no view"))
     }
 
@@ -132,8 +129,7 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// Fails if a job could not load all of the rows. The push is then refused.
-    // RENAME: validate_push
-    fn admit(&self, _body: &[u8], _schema: &Schema) -> Result<u64, JobError> {
+    fn validate_push(&self, _body: &[u8], _schema: &Schema) -> Result<u64, JobError> {
         Err(JobError::permanent("it takes no pushes"))
     }
 
@@ -142,8 +138,7 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// An error is passed to the job that dispatched the part.
-    // RENAME: run_part
-    fn part(&self, _job: &JobContext, _request: Value) -> Result<Value, JobError> {
+    fn run_part(&self, _job: &JobContext, _request: Value) -> Result<Value, JobError> {
         Err(JobError::permanent("its jobs have no parts"))
     }
 }
@@ -151,8 +146,7 @@ pub trait Handler: Any + Send + Sync {
 /// What a handler is told when it [observes](Handler::observe_blocking) the outside world.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-// RENAME: ObserveContext
-pub struct Look {
+pub struct ObserveContext {
     /// The cursor that the node last committed.
     pub cursor: Arc<Option<Value>>,
     /// The current time.
@@ -161,7 +155,7 @@ pub struct Look {
     pub is_checked: bool,
 }
 
-impl Look {
+impl ObserveContext {
     /// Creates the context for one observation.
     pub fn new(cursor: Arc<Option<Value>>, now: Timestamp, is_checked: bool) -> Self {
         Self {

@@ -35,8 +35,7 @@ impl Namespace {
     }
 
     /// Returns the same namespace, knowing which of these tables are graphs.
-    // RENAME: with_tables
-    pub fn among(&self, tables: &BTreeMap<String, Table>) -> Self {
+    pub fn with_tables(&self, tables: &BTreeMap<String, Table>) -> Self {
         let graphs = tables
             .iter()
             .filter(|(_, table)| table.is_graph)
@@ -97,8 +96,7 @@ impl Namespace {
 
     /// Returns a term as it is shown to people: a row's key, a name without the namespace, or
     /// else the term's whole text.
-    // RENAME: display_text
-    pub fn text<'a>(&self, term: TermRef<'a>) -> Cow<'a, str> {
+    pub fn display_text<'a>(&self, term: TermRef<'a>) -> Cow<'a, str> {
         if let Some((_, key)) = self.parse_entity(term) {
             return key;
         }
@@ -122,7 +120,7 @@ impl Namespace {
             // The SHACL engine does not parse JSON, so it would accept any text of that datatype.
             ColumnType::Json if !fits(column_type, cell) => read(Term::string(cell)),
             _ => {
-                let standard = column_type.standard_form(cell);
+                let standard = column_type.normalize(cell);
                 // A cell that does not fit is reported as it was written.
                 let use_standard = standard != cell && fits(column_type, cell);
                 let lexical = if use_standard { &standard } else { cell };

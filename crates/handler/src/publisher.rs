@@ -6,15 +6,14 @@
 /// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: RecordPublisher
-pub struct Publisher {
+pub struct RecordPublisher {
     /// The rule set that the node's records name.
     pub rule_set: String,
     /// What the ids are made of, if the node writes a record for each row.
     pub ids: Option<RecordIds>,
 }
 
-impl Publisher {
+impl RecordPublisher {
     /// Describes a node that writes the records of `rule_set`.
     pub fn new(rule_set: String, ids: Option<RecordIds>) -> Self {
         Self { rule_set, ids }

@@ -9,7 +9,7 @@ use std::any::Any;
 use std::fmt;
 
 use plimsoll_contract::Digest;
-use plimsoll_store::{DatabaseError, Edit, Store, StoreError};
+use plimsoll_store::{DatabaseError, DocumentEdit, Store, StoreError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -66,8 +66,7 @@ impl Resource {
 
     /// Gives the resources of a renamed node to its new name, and any that are under the new name
     /// to the old one.
-    // RENAME: swap_owners
-    pub fn exchange(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError> {
+    pub fn swap_owners(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError> {
         for mut resource in Self::all(store)? {
             if resource.node == old {
                 resource.node = new.into();
@@ -125,7 +124,12 @@ impl Resource {
             if stored == document {
                 return Ok(());
             }
-            if store.edit(&[Edit::new(COLLECTION, &key, stored, document.clone())])? {
+            if store.edit_documents(&[DocumentEdit::new(
+                COLLECTION,
+                &key,
+                stored,
+                document.clone(),
+            )])? {
                 return Ok(());
             }
         }

@@ -20,14 +20,13 @@ pub struct Review<'a> {
     node: String,
     /// The schema of each dataset, as far as it is known.
     schemas: BTreeMap<String, Schema>,
-    lints: Vec<Remark>,
+    lints: Vec<ReviewMessage>,
 }
 
 /// An error or a warning that a [`Review`] has found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ReviewMessage
-pub struct Remark {
+pub struct ReviewMessage {
     /// The node that the message is about.
     pub node: String,
     /// Whether the node's job would fail, or could not start. Otherwise this is a warning.
@@ -91,15 +90,14 @@ impl Review<'_> {
     }
 
     /// Returns all errors and warnings so far.
-    // RENAME: messages
-    pub fn remarks(&self) -> &[Remark] {
+    pub fn messages(&self) -> &[ReviewMessage] {
         &self.lints
     }
 
     /// Reviews one node, and returns the error that its job would fail with.
     fn review_node(&mut self, node: &Node) -> Result<(), JobError> {
         if let Some((pause, cause)) = &node.paused
-            && pause.is_fault()
+            && pause.is_error()
         {
             return Err(JobError::permanent(cause));
         }
@@ -125,8 +123,8 @@ impl Review<'_> {
         self.lints.push(lint);
     }
 
-    fn new_warning(&self, message: &str) -> Remark {
-        Remark {
+    fn new_warning(&self, message: &str) -> ReviewMessage {
+        ReviewMessage {
             node: self.node.clone(),
             is_error: false,
             message: self.project.redact(message),

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::host::SetupParts;
 use crate::host::yaml::{Variables, expand_variables};
-use crate::{Handler, ProjectError, decode};
+use crate::{Handler, ProjectError, decode_text};
 
 /// What a handler is made from: its node's options, and the project around them.
 ///
@@ -90,7 +90,7 @@ impl Setup<'_> {
         let bytes = self
             .read(path)
             .map_err(|cause| self.error(option, format!("{}: {cause}", path.display())))?;
-        decode(path, &bytes)
+        decode_text(path, &bytes)
     }
 
     /// Makes a server load the project again when this file changes.
@@ -162,8 +162,7 @@ impl Setup<'_> {
     /// Returns the text of an option, with `${NAME}` in place of the value of every variable.
     ///
     /// A variable that is unset or empty is replaced by its default, as it is in the option.
-    // RENAME: option_with_variable_names
-    pub fn written(&self, option: &str) -> Option<String> {
+    pub fn option_with_variable_names(&self, option: &str) -> Option<String> {
         self.expand_option(option.split('.'), &|name| {
             let value = self.parts.files.used_variable(name)?;
             Some(placeholder_unless_empty(name, value))
@@ -174,11 +173,10 @@ impl Setup<'_> {
     /// value of each variable that is named like a credential.
     ///
     /// The text stays the same when a credential is renewed.
-    // RENAME: option_without_credentials
-    pub fn without_credentials(&self, keys: &[&str]) -> Option<String> {
+    pub fn option_without_credentials(&self, keys: &[&str]) -> Option<String> {
         self.expand_option(keys.iter().copied(), &|name| {
             let value = self.parts.files.used_variable(name)?;
-            if CredentialName::of(name) >= CredentialName::Likely {
+            if CredentialName::classify(name) >= CredentialName::Likely {
                 Some(placeholder_unless_empty(name, value))
             } else {
                 Some(value)

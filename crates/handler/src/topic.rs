@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 /// The records of some rules on one channel.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: RecordTopic
-pub struct Topic {
+pub struct RecordTopic {
     /// The channel that the records are on.
     pub channel: String,
     /// The rules that the records belong to.
@@ -20,7 +19,7 @@ pub struct Topic {
     pub rule_set_ids: BTreeSet<String>,
 }
 
-impl Topic {
+impl RecordTopic {
     /// Creates a topic that covers every rule set.
     pub fn new(channel: String, rule_ids: BTreeSet<String>, is_open: bool) -> Self {
         Self {

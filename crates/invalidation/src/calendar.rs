@@ -40,8 +40,7 @@ impl Calendar {
     }
 
     /// Returns the partition that a time falls in. It is `None` only at the very ends of time.
-    // RENAME: partition_at
-    pub fn at(&self, time: Timestamp) -> Option<Window> {
+    pub fn partition_at(&self, time: Timestamp) -> Option<Window> {
         self.partition_at_offset(time, 0)
     }
 
@@ -53,11 +52,11 @@ impl Calendar {
                 return self.hour_at(shifted);
             }
             Grain::Day => {
-                let today = self.zone.local(time).date();
+                let today = self.zone.local_time(time).date();
                 self.nth_period(today, Span::new().days(1), offset)?
             }
             Grain::Month => {
-                let first_of_month = self.zone.local(time).date().first_of_month();
+                let first_of_month = self.zone.local_time(time).date().first_of_month();
                 self.nth_period(first_of_month, Span::new().months(1), offset)?
             }
         };
@@ -65,7 +64,7 @@ impl Calendar {
         // Where the clocks go back over midnight, the repeated time shows the previous date again.
         // It belongs to the day that has already begun.
         if offset == 0 && time >= window.to {
-            return self.at(window.to);
+            return self.partition_at(window.to);
         }
         Some(window)
     }
@@ -83,7 +82,7 @@ impl Calendar {
     /// Returns the hour that a time falls in. It is cut short where the clocks change by less than
     /// an hour.
     fn hour_at(&self, time: Timestamp) -> Option<Window> {
-        let local = self.zone.local(time);
+        let local = self.zone.local_time(time);
         let seconds_past_hour = i64::from(local.minute()) * 60 + i64::from(local.second());
         let past_hour = SignedDuration::new(seconds_past_hour, local.subsec_nanosecond());
         let from = time.checked_sub(past_hour).ok()?;
@@ -103,13 +102,12 @@ impl Calendar {
 
     /// Returns the partition that a cell puts its row in, or `None` if the cell is not a date or a
     /// time. In a monthly calendar, a cell may also be a month such as `2026-03`.
-    // RENAME: partition_of_cell
-    pub fn of_cell(&self, cell: &str) -> Option<Window> {
+    pub fn partition_of_cell(&self, cell: &str) -> Option<Window> {
         let time = self
             .zone
-            .instant(cell)
+            .parse_cell(cell)
             .or_else(|| self.parse_month_cell(cell))?;
-        self.at(time)
+        self.partition_at(time)
     }
 
     fn parse_month_cell(&self, cell: &str) -> Option<Timestamp> {
@@ -117,32 +115,30 @@ impl Calendar {
         if self.grain != Grain::Month || month.len() != "YYYY-MM".len() {
             return None;
         }
-        self.zone.instant(&format!("{month}-01"))
+        self.zone.parse_cell(&format!("{month}-01"))
     }
 
     /// Returns the partition that a partition's name, a date or a time falls in.
     ///
     /// # Errors
     /// Fails if the text is none of those, or lies at the very end of time.
-    // RENAME: parse_partition
-    pub fn parse(&self, text: &str) -> Result<Window, ParseTimeError> {
-        let time = match self.zone.start_of(text) {
+    pub fn parse_partition(&self, text: &str) -> Result<Window, ParseTimeError> {
+        let time = match self.zone.parse_start(text) {
             Ok(time) => time,
             // The text may name a month. If it does not, the first error quotes it as it was given.
             Err(error) => self
                 .zone
-                .start_of(&format!("{text}-01"))
+                .parse_start(&format!("{text}-01"))
                 .map_err(|_| error)?,
         };
-        self.at(time)
+        self.partition_at(time)
             .ok_or_else(|| ParseTimeError::OutOfRange { text: text.into() })
     }
 
     /// Returns the range of time that one of this calendar's partitions reads of an input, or
     /// `None` if it reads all of the input.
-    // RENAME: input_range
-    pub fn reach(&self, partition: Window, range: Reach) -> Option<Window> {
-        let Reach::Range(first_offset, last_offset) = range else {
+    pub fn input_range(&self, partition: Window, range: PartitionRange) -> Option<Window> {
+        let PartitionRange::Offsets(first_offset, last_offset) = range else {
             return None;
         };
         let partition_at = |offset| match offset {
@@ -168,8 +164,7 @@ impl Calendar {
 
     /// Returns the name of the partition with this start: `2026-03-29T01:00+01:00`, `2026-03-29` or
     /// `2026-03`.
-    // RENAME: partition_name
-    pub fn name(&self, start: Timestamp) -> String {
+    pub fn partition_name(&self, start: Timestamp) -> String {
         let format = match self.grain {
             Grain::Hour => "%Y-%m-%dT%H:%M%:z",
             Grain::Day => "%Y-%m-%d",
@@ -222,14 +217,12 @@ impl fmt::Display for Grain {
 /// Which of an input's partitions the job of one partition reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PartitionRange
-pub enum Reach {
+pub enum PartitionRange {
     /// Every partition of the input.
     All,
     /// Those that overlap the reader's partitions from the first offset through the second.
     ///
     /// Offsets count from the partition that is being built. For a daily reader, `(0, 0)` is the
     /// same day, and `(-6, 0)` is the week that ends with it.
-    // RENAME: Offsets
-    Range(i16, i16),
+    Offsets(i16, i16),
 }

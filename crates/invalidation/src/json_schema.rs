@@ -6,7 +6,7 @@ use plimsoll_contract::Period;
 use plimsoll_contract::json_schema::{Text, Texts};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use crate::{Grain, Policy, Step, Zone};
+use crate::{CalendarStep, Grain, Policy, Zone};
 
 impl JsonSchema for Policy {
     fn schema_name() -> Cow<'static, str> {
@@ -60,7 +60,7 @@ impl JsonSchema for Zone {
 }
 
 /// A step is written as text.
-impl JsonSchema for Step {
+impl JsonSchema for CalendarStep {
     fn schema_name() -> Cow<'static, str> {
         Text::schema_name()
     }

@@ -9,8 +9,8 @@ mod schedule;
 mod step;
 mod zone;
 
-pub use calendar::{Calendar, Grain, Reach};
+pub use calendar::{Calendar, Grain, PartitionRange};
 pub use policy::{AppliedRule, Policy, PolicyDecision};
 pub use schedule::{Schedule, ScheduleError};
-pub use step::{ParseStepError, Step};
+pub use step::{CalendarStep, ParseStepError};
 pub use zone::{ParseTimeError, ParseZoneError, Zone};

@@ -82,7 +82,7 @@ impl Policy {
 /// Returns the first instant from `start` on at which the local clock shows one of these times,
 /// together with that time.
 fn next_time_of_day(times: &[Time], zone: &Zone, start: Timestamp) -> Option<(Timestamp, Time)> {
-    let today = zone.local(start).date();
+    let today = zone.local_time(start).date();
     // The last date that can be represented has no tomorrow.
     let days = [Some(today), today.tomorrow().ok()].into_iter().flatten();
 

@@ -108,8 +108,8 @@ impl Schedule {
         anchor: Timestamp,
         interval: SignedDuration,
     ) -> Option<Timestamp> {
-        let local_anchor = self.zone.local(anchor);
-        let since_anchor = self.zone.local(time).duration_since(local_anchor);
+        let local_anchor = self.zone.local_time(anchor);
+        let since_anchor = self.zone.local_time(time).duration_since(local_anchor);
         let previous_tick = local_anchor
             .checked_add(round_down(since_anchor, interval))
             .ok()?;
@@ -119,7 +119,7 @@ impl Schedule {
     fn next_cron_tick(&self, time: Timestamp, cron: &Cron) -> Option<Timestamp> {
         let whole_second = self
             .zone
-            .local(time)
+            .local_time(time)
             .with()
             .subsec_nanosecond(0)
             .build()

@@ -9,10 +9,9 @@ use jiff::Span;
 /// Unlike a [`Period`](plimsoll_contract::Period) it has no fixed duration: a day may have 23 or 25
 /// hours.
 #[derive(Clone, Copy, Debug)]
-// RENAME: CalendarStep
-pub struct Step(pub(crate) Span);
+pub struct CalendarStep(pub(crate) Span);
 
-impl FromStr for Step {
+impl FromStr for CalendarStep {
     type Err = ParseStepError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

@@ -12,7 +12,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use plimsoll_contract::{ColumnType, Window};
 
-use crate::Step;
+use crate::CalendarStep;
 
 /// A time zone, such as `Europe/Oslo`. The default is UTC.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,23 +20,21 @@ pub struct Zone(TimeZone);
 
 impl Zone {
     /// Returns what the local clocks show at an instant.
-    // RENAME: local_time
-    pub fn local(&self, time: Timestamp) -> DateTime {
+    pub fn local_time(&self, time: Timestamp) -> DateTime {
         self.0.to_datetime(time)
     }
 
     /// Reads a cell as an instant, or returns `None` if it is not a date or a time.
     ///
     /// A time without an offset is local, and a date means the start of that day.
-    // RENAME: parse_cell
-    pub fn instant(&self, cell: &str) -> Option<Timestamp> {
+    pub fn parse_cell(&self, cell: &str) -> Option<Timestamp> {
         // Digits alone, such as `20260329`, are more likely a number than a date.
         let cell = cell.trim();
         let has_dash_after_year = cell.as_bytes().get("YYYY".len()) == Some(&b'-');
         if !has_dash_after_year {
             return None;
         }
-        self.parse_instant(&ColumnType::Timestamp.standard_form(cell))
+        self.parse_instant(&ColumnType::Timestamp.normalize(cell))
     }
 
     /// Reads the start of a range. A time without an offset is local, and a date means the start of
@@ -44,8 +42,7 @@ impl Zone {
     ///
     /// # Errors
     /// Fails if the text is not a date or a time.
-    // RENAME: parse_start
-    pub fn start_of(&self, text: &str) -> Result<Timestamp, ParseTimeError> {
+    pub fn parse_start(&self, text: &str) -> Result<Timestamp, ParseTimeError> {
         self.parse_instant(text)
             .ok_or_else(|| ParseTimeError::Malformed { text: text.into() })
     }
@@ -55,17 +52,15 @@ impl Zone {
     ///
     /// # Errors
     /// Fails if the text is not a date or a time.
-    // RENAME: parse_end
-    pub fn end_of(&self, text: &str) -> Result<Timestamp, ParseTimeError> {
+    pub fn parse_end(&self, text: &str) -> Result<Timestamp, ParseTimeError> {
         match self.parse_end_of_day(text) {
             Some(end) => Ok(end),
-            None => self.start_of(text),
+            None => self.parse_start(text),
         }
     }
 
     /// Splits a range into parts of one step each, oldest first. The last part may be shorter.
-    // RENAME: split_range
-    pub fn cut(&self, range: Window, step: Step) -> impl Iterator<Item = Window> {
+    pub fn split_range(&self, range: Window, step: CalendarStep) -> impl Iterator<Item = Window> {
         // Each end is counted from the start, so that a short month does not shift the later parts.
         let start = range.from.to_zoned_datetime(self.0.clone());
         let end_after_steps = move |count| {

@@ -159,7 +159,7 @@ impl Retryable for JobError {
     }
 
     fn after_last_try(self, tries: u32, max_tries: u32) -> Self {
-        self.reworded(|cause| format!("{cause} (try {tries} of {max_tries})"))
+        self.map_message(|cause| format!("{cause} (try {tries} of {max_tries})"))
     }
 }
 

@@ -88,5 +88,5 @@ impl Secrets {
 fn may_be_credential(name: &str, value: &str) -> bool {
     let looks_like_key =
         value.len() >= SHORTEST_KEY && value.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    looks_like_key || CredentialName::of(name) >= CredentialName::Possible
+    looks_like_key || CredentialName::classify(name) >= CredentialName::Possible
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use plimsoll_contract::{Clock, JobError};
-use plimsoll_runtime::{Observer, Project, Silent};
+use plimsoll_runtime::{Project, RunObserver, SilentObserver};
 use plimsoll_store::Store;
 
 /// The program that calls an operation, such as the command line.
@@ -17,8 +17,8 @@ pub trait Host: Send + Sync {
     fn warn(&self, message: &str);
 
     /// Returns the observer that follows the jobs of one run.
-    fn observer(&self) -> Arc<dyn Observer> {
-        Arc::new(Silent)
+    fn observer(&self) -> Arc<dyn RunObserver> {
+        Arc::new(SilentObserver)
     }
 
     /// Fetches the parts of a project that are defined in another system, such as the data

@@ -34,7 +34,7 @@ pub use host::{Host, Notifying, QuietHost};
 pub use jobs::detail::{JobDetail, JobPart, LogEntry};
 pub use jobs::history::{CancelMode, JobFilter, JobList, cancel_job, find_job};
 pub use jobs::report::JobReport;
-pub use phrases::{counted, highlights, reason, standing};
+pub use phrases::{action_state_name, counted, reason_with_pause_code, summarize_job_outcome};
 pub use project::graph::{GraphEdge, GraphNode, ProjectGraph};
 pub use project::lint::{LintLevel, LintProblem, LintReport, lint};
 pub use project::renames::Dropped;

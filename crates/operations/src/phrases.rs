@@ -1,6 +1,6 @@
 //! Short phrases for counts, states and outcomes, so that every report words them alike.
 
-use plimsoll_contract::{Job, Stale, Tally, Window};
+use plimsoll_contract::{Job, PendingChange, Tally, Window};
 use plimsoll_graph::{Action, Decision};
 use plimsoll_runtime::Plan;
 
@@ -18,11 +18,10 @@ fn group_thousands(count: u64) -> String {
 }
 
 /// Returns one word for the state of a node with this planned action, such as `due`.
-// RENAME: action_state_name
-pub fn standing(action: &Action) -> &'static str {
+pub fn action_state_name(action: &Action) -> &'static str {
     match action {
         Action::UpToDate => "current",
-        Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_) => "due",
+        Action::Run(_) | Action::Deploy(_) | Action::EnqueueScan | Action::Withdraw(_) => "due",
         Action::NotDue => "idle",
         Action::Paused(_) => "paused",
         Action::Running => "running",
@@ -33,8 +32,7 @@ pub fn standing(action: &Action) -> &'static str {
 }
 
 /// Returns the reason for a decision. For a paused node it starts with the code of the pause.
-// RENAME: reason_with_pause_code
-pub fn reason(decision: &Decision) -> String {
+pub fn reason_with_pause_code(decision: &Decision) -> String {
     match pause_code(&decision.action) {
         Some(code) => format!("{code}: {}", decision.reason),
         None => decision.reason.clone(),
@@ -50,14 +48,13 @@ pub(crate) fn pause_code(action: &Action) -> Option<String> {
 }
 
 /// Summarizes what a successful job found or held back, such as `2 rows quarantined`.
-// RENAME: summarize_job_outcome
-pub fn highlights(job: &Job) -> String {
+pub fn summarize_job_outcome(job: &Job) -> String {
     let mut parts = Vec::new();
     if let Some(tally) = &job.outcome.tally {
         parts.push(findings(tally));
     }
-    parts.extend(quarantined_rows(job.outcome.quarantined));
-    for (input, &count) in &job.outcome.held {
+    parts.extend(quarantined_rows(job.outcome.withheld.quarantined));
+    for (input, &count) in &job.outcome.withheld.until_complete {
         parts.push(held_rows(input, count));
     }
     if let Some(partition) = &job.spec.scope.partition {
@@ -102,11 +99,11 @@ fn violations(tally: &Tally, total: u64) -> String {
     }
 
     let mut parts = Vec::new();
-    if tally.whole > 0 {
-        let rules = counted(tally.whole, "rule");
+    if tally.dataset_violations > 0 {
+        let rules = counted(tally.dataset_violations, "rule");
         parts.push(format!("the dataset as a whole fails {rules}"));
     }
-    let row_violation_count = total.saturating_sub(tally.accepted + tally.whole);
+    let row_violation_count = total.saturating_sub(tally.accepted + tally.dataset_violations);
     if row_violation_count > 0 {
         let violations = counted(row_violation_count, "violation");
         let rows = counted(tally.failing, "row");
@@ -136,11 +133,11 @@ pub(crate) fn held_rows(input: &str, count: u64) -> String {
 /// Says which of a node's inputs hold their newest rows back until they are complete, if any do.
 pub(crate) fn held_inputs(plan: &Plan, decision: &Decision) -> Option<String> {
     let mut parts = Vec::new();
-    for (input, released_version) in &decision.horizons {
+    for (input, released_version) in &decision.released_versions {
         if let Some(state) = plan.state.nodes.get(input)
             && *released_version < state.version
         {
-            let origin = plan.laggard(input).unwrap_or(input);
+            let origin = plan.slowest_origin(input).unwrap_or(input);
             parts.push(format!(
                 "the newest rows of {input} are held, and {origin} is its least complete origin"
             ));
@@ -154,10 +151,10 @@ pub(crate) fn held_inputs(plan: &Plan, decision: &Decision) -> Option<String> {
 }
 
 /// Says that the invalidation rule `never` ignores a change to an input.
-pub(crate) fn ignored_change(change: &Stale) -> String {
+pub(crate) fn ignored_change(change: &PendingChange) -> String {
     format!(
         "{} changed at {:.0}; the rule is `never`",
-        change.input, change.since
+        change.input, change.changed_at
     )
 }
 

@@ -110,7 +110,7 @@ impl Survey {
 
     /// Whether a node's latest job has failed.
     pub(crate) fn has_latest_job_failed(&self, name: &str) -> bool {
-        let latest_job = self.state(name).latest();
+        let latest_job = self.state(name).latest_job();
         latest_job.is_some_and(|job| job.failure().is_some())
     }
 }

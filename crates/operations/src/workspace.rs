@@ -140,7 +140,7 @@ impl Workspace {
 
     /// Returns how the nodes stand according to the store alone. It looks at no source.
     pub(crate) fn survey_stored_state(&self) -> Result<Survey> {
-        self.survey_with(async |runner| runner.without_looking().survey().await)
+        self.survey_with(async |runner| runner.without_observing().survey().await)
     }
 
     /// Builds a survey on the plan from `make_plan`, or on the first plan if there is no store.

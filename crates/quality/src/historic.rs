@@ -4,7 +4,7 @@
 //! check has at most one active scan, and a scan of a newer version supersedes it. Use [`enqueue`]
 //! to ask for scans, and [`Progress::from_scan`] to read a scan's checkpoint.
 
-use plimsoll_contract::{History, ScanStatus, ScanTarget};
+use plimsoll_contract::{ScanHistory, ScanStatus, ScanTarget};
 pub use plimsoll_cursor::scan::{Baseline, Partition, Progress};
 use plimsoll_graph::Node;
 use plimsoll_runtime::Project;
@@ -18,7 +18,7 @@ use crate::spec::Check;
 #[non_exhaustive]
 pub struct Enqueued {
     /// One entry for each check.
-    pub scans: Vec<Entry>,
+    pub scans: Vec<EnqueuedScan>,
     /// What went wrong without stopping the request.
     pub warnings: Vec<String>,
 }
@@ -26,14 +26,13 @@ pub struct Enqueued {
 /// What became of the request to scan one check.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
-// RENAME: EnqueuedScan
-pub struct Entry {
+pub struct EnqueuedScan {
     /// The name of the check.
     pub check: String,
     /// The version of the check's rules.
     pub version: String,
     /// Why no scan was queued, or `None` if one was.
-    pub skipped: Option<Skip>,
+    pub skipped: Option<ScanSkipReason>,
     /// The version whose active scan the new one replaced.
     pub superseded: Option<String>,
 }
@@ -42,8 +41,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-// RENAME: ScanSkipReason
-pub enum Skip {
+pub enum ScanSkipReason {
     /// A scan of this version is queued.
     AlreadyQueued,
     /// A scan of this version is running.
@@ -78,9 +76,9 @@ pub fn enqueue(
         };
         let scans = read_scans(store, name, &mut enqueued.warnings);
 
-        let mut entry = Entry {
+        let mut entry = EnqueuedScan {
             check: node.name.clone(),
-            version: node.version().into(),
+            version: node.rules_version().into(),
             skipped: None,
             superseded: None,
         };
@@ -91,8 +89,8 @@ pub fn enqueue(
             let admission = store.enqueue_scan(&node.name, &target)?;
             if !admission.is_new {
                 entry.skipped = Some(match admission.scan.status {
-                    ScanStatus::Running => Skip::AlreadyRunning,
-                    _ => Skip::AlreadyQueued,
+                    ScanStatus::Running => ScanSkipReason::AlreadyRunning,
+                    _ => ScanSkipReason::AlreadyQueued,
                 });
             }
             entry.superseded = admission.superseded.map(|scan| scan.target.version);
@@ -103,24 +101,24 @@ pub fn enqueue(
 }
 
 /// Returns a check's scans. If they cannot be read, it adds a warning and returns none.
-fn read_scans(store: &dyn Store, check: &str, warnings: &mut Vec<String>) -> History {
+fn read_scans(store: &dyn Store, check: &str, warnings: &mut Vec<String>) -> ScanHistory {
     match store.node(check) {
-        Ok(state) => state.history,
+        Ok(state) => state.scans,
         Err(error) => {
             warnings.push(format!(
                 "the queue of {check} could not be read, \
                  so its version may be scanned twice: {error}"
             ));
-            History::default()
+            ScanHistory::default()
         }
     }
 }
 
 /// Returns why the check's standing verdicts make a scan of `target` unnecessary, if they do.
-fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &History) -> Option<Skip> {
+fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &ScanHistory) -> Option<ScanSkipReason> {
     let completed = scans.completed()?;
     let is_settled = scans.active.is_none() && scans.current_sync().is_some();
-    let covers_same_data = completed.target.subject == target.subject;
+    let covers_same_data = completed.target.data_selection == target.data_selection;
     if !is_settled || !covers_same_data {
         return None;
     }
@@ -129,10 +127,10 @@ fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &History) -> Option<S
     let deployed = scans.deployed.as_ref();
     let forced_logic = deployed.and_then(|deployed| deployed.forced.as_ref());
     if completed.target.logic == target.logic || forced_logic == Some(&target.logic) {
-        return Some(Skip::AlreadyCompleted);
+        return Some(ScanSkipReason::AlreadyCompleted);
     }
-    match &node.scans {
-        Some(policy) if !policy.reprocess_on_update => Some(Skip::OptedOut),
+    match &node.scan_policy {
+        Some(policy) if !policy.reprocess_on_update => Some(ScanSkipReason::OptedOut),
         _ => None,
     }
 }

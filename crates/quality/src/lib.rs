@@ -29,7 +29,7 @@ use plimsoll_runtime::Registry;
 
 pub use handler::generated_shapes;
 pub use jobs::orders::{Order, Selection};
-pub use output::{CONTAINER, retractions};
+pub use output::{VALIDATION_CONTAINER, retractions};
 pub use spec::{RESULTS, binding};
 pub use validation::is_retraction;
 

@@ -11,7 +11,7 @@ use plimsoll_store::{Store, StoreError};
 use serde::Serialize;
 
 use crate::historic::{Enqueued, enqueue};
-pub use crate::spec::targeted;
+pub use crate::spec::targeted_classes;
 use crate::spec::{Check, DataProducts, Membership, SECTION};
 
 /// What [`sync`] did for one data product.
@@ -66,8 +66,7 @@ pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Syn
 }
 
 /// Returns the id of the data product that a check belongs to.
-// RENAME: product_of
-pub fn of<'a>(project: &'a Project, check: &str) -> Option<&'a str> {
+pub fn product_of<'a>(project: &'a Project, check: &str) -> Option<&'a str> {
     Some(&membership(project, check)?.id)
 }
 
@@ -111,17 +110,17 @@ fn deploy_checks(
 ) -> Result<DeployedChecks, StoreError> {
     let mut found = DeployedChecks::default();
     for node in project.dag().nodes() {
-        if of(project, &node.name) != Some(product) {
+        if product_of(project, &node.name) != Some(product) {
             continue;
         }
-        let policy = node.scans.as_ref();
+        let policy = node.scan_policy.as_ref();
         let Some(mut deployment) = policy.and_then(|policy| policy.release.clone()) else {
             continue;
         };
         found.has_checks = true;
 
         let state = states.get(&node.name);
-        match state.and_then(|state| state.history.deployed.as_ref()) {
+        match state.and_then(|state| state.scans.deployed.as_ref()) {
             Some(deployed) if deployed.version == deployment.version => {
                 if !force {
                     found.has_changed_rules |= deployed.rules != deployment.rules;

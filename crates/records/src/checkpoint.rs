@@ -195,5 +195,5 @@ impl Pager<'_> {
 fn hash(item: &Item) -> i64 {
     let record = &item.record;
     let properties = serde_json::Value::from(record.properties.clone()).to_string();
-    DependencyKey::of(&[&record.space, &record.external_id, &properties]).0
+    DependencyKey::from_parts(&[&record.space, &record.external_id, &properties]).0
 }

@@ -14,7 +14,7 @@ pub use client::{Item, MAX_PAGE, Page, Records, Selection, Source};
 pub use error::RecordsError;
 pub use filter::Filter;
 #[cfg(feature = "http")]
-pub use http::{Api, Connection, HttpRecords, OAuth, Refusal};
+pub use http::{Api, ApiError, Connection, HttpRecords, OAuth};
 pub use instance::{Instance, ParseInstanceError};
 pub use plimsoll_contract as contract;
 pub use start::{Ago, ParseAgoError, Start};

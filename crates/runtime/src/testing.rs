@@ -12,7 +12,7 @@ use plimsoll_handler::InputReader;
 use plimsoll_store::Store;
 use tempfile::TempDir;
 
-use crate::{Observer, Project, Registry, Runner};
+use crate::{Project, Registry, RunObserver, Runner};
 
 /// A result with any error, for a test to return.
 pub type Result<T, E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
@@ -159,7 +159,7 @@ struct Canceler {
     point: CancelPoint,
 }
 
-impl Observer for Canceler {
+impl RunObserver for Canceler {
     fn progressed(&self, job: &Job, done: u64, _total: u64) {
         if job.spec.node == self.point.node && done >= self.point.done {
             // If this fails, the test sees a job that was not canceled.

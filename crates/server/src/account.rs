@@ -80,7 +80,7 @@ pub(crate) fn survey_stored_state(
     surveyed_at: impl FnOnce() -> Timestamp,
 ) -> Result<Arc<Survey>, RunError> {
     let runner = Runner::new(Arc::clone(&project), Arc::clone(store), Arc::clone(clock));
-    let plan = Handle::current().block_on(runner.without_looking().survey())?;
+    let plan = Handle::current().block_on(runner.without_observing().survey())?;
     let survey = Survey::new(project, Some(Arc::clone(store)), plan, surveyed_at());
     Ok(Arc::new(survey))
 }

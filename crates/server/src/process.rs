@@ -28,7 +28,7 @@ pub fn serve(
     role: Role,
     listen: Listen,
 ) -> Result<(), ServeError> {
-    service::serve_beside(projects, registry, clock, role, async |served| {
+    service::serve_with(projects, registry, clock, role, async |served| {
         let mut accounts = Vec::new();
         for (project, store) in served {
             accounts.push(Arc::new(Account::new(project, store, Arc::clone(clock))));

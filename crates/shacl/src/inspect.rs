@@ -42,8 +42,7 @@ impl Shapes {
     }
 
     /// Returns the IRIs that the shapes and their queries mention, except for the target classes.
-    // RENAME: mentioned_iris
-    pub fn vocabulary(&self) -> impl Iterator<Item = &str> {
+    pub fn mentioned_iris(&self) -> impl Iterator<Item = &str> {
         let terms = &self.constants.terms;
         let target_classes = self.target_classes();
         terms
@@ -83,8 +82,7 @@ impl Shapes {
     }
 
     /// Returns a warning for each shape that can never apply to data that has only `classes`.
-    // RENAME: unused_shape_warnings
-    pub fn idle(&self, classes: &BTreeSet<String>) -> Vec<Diagnostic> {
+    pub fn unused_shape_warnings(&self, classes: &BTreeSet<String>) -> Vec<Diagnostic> {
         let reader = ShapesReader::new(&self.shapes_graph);
         let mut warnings = absent_class_warnings(&reader, classes);
         warnings.extend(self.unreachable_shape_warnings(&reader));

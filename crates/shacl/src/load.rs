@@ -82,8 +82,7 @@ impl ShapesBuilder {
     }
 
     /// Looks for `owl:imports` in this folder, as well as beside the file that imports them.
-    // RENAME: import_folder
-    pub fn search(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+    pub fn import_folder(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
         self.imports.search(folder);
         self
     }

@@ -48,8 +48,7 @@ impl<S: Deref<Target = Shapes>> NodeValidation<S> {
     }
 
     /// Creates a validator for one thread's graph.
-    // RENAME: validator
-    pub fn on<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
+    pub fn validator<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
         let settings = Settings {
             now: self.now.as_deref(),
             ..Settings::default()
@@ -90,8 +89,7 @@ impl NodeValidator<'_> {
     ///
     /// # Errors
     /// Fails if the constraint cannot be evaluated, or if a lookup in the [`Graph`] has failed.
-    // RENAME: validate_rule_uncached
-    pub fn validate_afresh(
+    pub fn validate_rule_uncached(
         &mut self,
         rule: &Rule,
         focus: TermId,
@@ -107,8 +105,7 @@ impl NodeValidator<'_> {
     /// Returns false, and drops nothing, if a verdict may depend on more than those lookups. That
     /// is so if a target is a SPARQL query, which runs once for all nodes, or if a query asks for
     /// the time or a random value.
-    // RENAME: clear_caches
-    pub fn forget(&mut self) -> bool {
+    pub fn clear_caches(&mut self) -> bool {
         let shapes = self.evaluator.shapes;
         if shapes.query_target_count > 0 || shapes.constants.is_volatile {
             return false;

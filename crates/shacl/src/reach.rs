@@ -26,8 +26,7 @@ pub struct Reach {
     /// The forward predicates that may be read from another node, or as part of a longer path.
     pub indirect: BTreeSet<String>,
     /// The predicates by which `sh:targetSubjectsOf` selects focus nodes.
-    // RENAME: target_predicates
-    pub selecting: BTreeSet<String>,
+    pub target_predicates: BTreeSet<String>,
     /// The forward predicates whose values `sh:lessThan` or `sh:lessThanOrEquals` compares with
     /// other values.
     pub compared: BTreeSet<String>,
@@ -35,14 +34,12 @@ pub struct Reach {
     /// literal.
     pub backward: BTreeSet<String>,
     /// The classes whose instances a uniqueness constraint may search for duplicates.
-    // RENAME: unique_classes
-    pub twins: BTreeSet<String>,
+    pub unique_classes: BTreeSet<String>,
     /// The types of the edges that may be counted.
     pub edge_types: BTreeSet<String>,
     /// Whether anything at all may be read, for instance by a query, or by following a predicate
     /// backwards from a node that may be a literal.
-    // RENAME: is_unbounded
-    pub anything: bool,
+    pub is_unbounded: bool,
 }
 
 impl Shapes {
@@ -62,7 +59,7 @@ impl Shapes {
 
         // Ill-formed inference rules never run, so they read nothing.
         let inference_rules = self.inference_rules().unwrap_or_default();
-        analysis.reach.anything |= inference_rules
+        analysis.reach.is_unbounded |= inference_rules
             .iter()
             .any(|rule| self.may_affect(rule, class));
 
@@ -116,9 +113,9 @@ impl ReachAnalysis<'_> {
                 focus = NodeRole::Any;
             }
             Target::SubjectsOf(predicate) => {
-                self.reach.selecting.insert(self.iri(predicate));
+                self.reach.target_predicates.insert(self.iri(predicate));
             }
-            Target::Query(_) => self.reach.anything = true,
+            Target::Query(_) => self.reach.is_unbounded = true,
             Target::Where(condition) => self.pending.push((condition, NodeRole::Start)),
             Target::Nodes(_) | Target::Class(_) => {}
         }
@@ -157,7 +154,9 @@ impl ReachAnalysis<'_> {
             ConstraintKind::Edges(edges) => {
                 self.reach.edge_types.insert(edges.edge_type.clone());
             }
-            ConstraintKind::Sparql(_) | ConstraintKind::Expression(_) => self.reach.anything = true,
+            ConstraintKind::Sparql(_) | ConstraintKind::Expression(_) => {
+                self.reach.is_unbounded = true
+            }
             _ => {}
         }
     }
@@ -169,9 +168,9 @@ impl ReachAnalysis<'_> {
         }
         for target in &shape.targets {
             if let Target::Class(class) = *target {
-                self.reach.twins.insert(self.iri(class));
+                self.reach.unique_classes.insert(self.iri(class));
             } else {
-                self.reach.anything = true;
+                self.reach.is_unbounded = true;
             }
         }
     }
@@ -197,7 +196,7 @@ impl ReachAnalysis<'_> {
                 Step::Backward(predicate) if avoids_literals => {
                     self.reach.backward.insert(self.iri(predicate));
                 }
-                Step::Backward(_) | Step::Except { .. } => self.reach.anything = true,
+                Step::Backward(_) | Step::Except { .. } => self.reach.is_unbounded = true,
             }
         }
 

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Row, Schema};
 use plimsoll_cursor::model::ModelCursor;
 use plimsoll_handler::{
-    Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Review, Setup, Table,
-    WithCursor, suggestion,
+    Description, Handler, JobContext, ObserveContext, OneOrMany, Product, ProjectError, Review,
+    Setup, Table, WithCursor, suggestion,
 };
 use plimsoll_invalidation::Zone;
 use schemars::JsonSchema;
@@ -157,8 +157,13 @@ impl Model {
             put(key, row)?;
         }
 
-        outcome.inferred_types = results.inferred_types();
-        let schema = self.result_schema(job, results, &outcome.inferred_types, is_same_logic)?;
+        outcome.bookkeeping.inferred_types = results.inferred_types();
+        let schema = self.result_schema(
+            job,
+            results,
+            &outcome.bookkeeping.inferred_types,
+            is_same_logic,
+        )?;
         outcome.schema = Some(schema);
         Ok(outcome)
     }
@@ -179,7 +184,7 @@ impl Model {
         }
 
         let mut schema = Schema::new(self.options.class.clone(), columns);
-        schema.arrange(order);
+        schema.set_column_order(order);
         // A stored key may start with its partition's name, so these columns alone do not give it.
         if job.partition().is_none() {
             schema.key.extend(self.options.key.0.iter().cloned());
@@ -215,7 +220,7 @@ fn read_query(setup: &Setup<'_>, options: &Options) -> Result<Query, ProjectErro
 
 /// Returns what a model without inputs observes. Such a model is a source that never changes.
 fn constant_observation() -> Digest {
-    Digest::of([""])
+    Digest::from_parts([""])
 }
 
 impl Handler for Model {
@@ -233,8 +238,11 @@ impl Handler for Model {
             .builds_partitions()
             .reproducible(true)
             .may_read_clock(clock::may_be_read_by(&self.query.text))
-            .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
-            .tuned_by(&["sql", "file"]);
+            .with_logic(Digest::from_parts([
+                &self.query.text,
+                &self.zone.to_string(),
+            ]))
+            .exclude_from_logic(&["sql", "file"]);
         for dataset in self
             .query
             .tables
@@ -250,7 +258,7 @@ impl Handler for Model {
             description = description.asks_completeness();
         }
         if let Some(error) = &self.query_error {
-            description = description.faulty(error);
+            description = description.with_logic_error(error);
         }
         description
     }
@@ -276,11 +284,11 @@ impl Handler for Model {
         })?;
 
         let has_no_inputs = job.details().input_versions().is_empty();
-        outcome.observed = has_no_inputs.then(constant_observation);
+        outcome.validity.observed = has_no_inputs.then(constant_observation);
         outcome.with_cursor(&cursor)
     }
 
-    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+    fn observe_blocking(&self, _context: &ObserveContext) -> Result<Option<Digest>, JobError> {
         Ok(self.query.tables.is_empty().then(constant_observation))
     }
 
@@ -313,7 +321,7 @@ impl Handler for Model {
         Ok(())
     }
 
-    fn view(&self, job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
+    fn compute_view(&self, job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
         let mut rows = Vec::new();
         let mut keys = Keys::default();
         let outcome = self.evaluate(job, &Schema::default(), false, &mut |key, row| {

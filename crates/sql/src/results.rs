@@ -96,7 +96,7 @@ impl<'a> Results<'a> {
                 ValueRef::Real(double) => match self.numbers.decode(double) {
                     Number::Decimal(decimal) => (decimal.to_plain_string(), ColumnType::Decimal),
                     _ => (
-                        ColumnType::Float.standard_form(&double.to_string()).into(),
+                        ColumnType::Float.normalize(&double.to_string()).into(),
                         ColumnType::Float,
                     ),
                 },

@@ -105,8 +105,8 @@ fn compare_times(zone: &Zone, a: &str, b: &str) -> Ordering {
             .get(str::len(text).saturating_sub(4)..)
             .filter(|_| matches!(str::len(text), 4 | 7));
         let time = padding.map_or_else(
-            || zone.instant(text),
-            |padding| zone.instant(&format!("{text}{padding}")),
+            || zone.parse_cell(text),
+            |padding| zone.parse_cell(&format!("{text}{padding}")),
         );
         time.map_or((text.cmp("0").then(Ordering::Less), None, text), |time| {
             (Ordering::Equal, Some(time), "")

@@ -164,7 +164,7 @@ fn usual_type(input: &InputReader, index: usize) -> Result<ColumnType, JobError>
 /// Converts a cell to its value in SQL. Returns `None` if the cell's text is to be used as it is,
 /// which is also so when it does not fit its type.
 fn converted(session: &Session, kind: &ColumnType, cell: &str) -> Option<Value> {
-    let standard = kind.standard_form(cell);
+    let standard = kind.normalize(cell);
     match kind {
         ColumnType::Integer => session.numbers.parse(cell),
         // The column would round a long integer to a double.

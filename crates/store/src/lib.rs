@@ -13,7 +13,7 @@ mod sqlite;
 mod store;
 
 #[doc(hidden)]
-pub use engine::Step;
+pub use engine::ProbePoint;
 pub use engine::{CopyMode, SqlStore};
 pub use error::{DatabaseError, StoreError};
 pub use permissions::create_private_folder;
@@ -21,13 +21,13 @@ pub use postgres::{PostgresUrl, PostgresUrlError};
 pub use records_client::StoreRecords;
 pub use retention::Retention;
 pub use store::Store;
-pub use store::dataset_reader::{Dataset, DatasetReader, Location, Position};
+pub use store::dataset_reader::{DatasetInfo, DatasetReader, FeedPosition, KeyLocation};
 pub use store::dataset_writer::DatasetWriter;
 pub use store::dependencies::DependencyStore;
-pub use store::documents::{DocumentStore, Edit};
-pub use store::monitor::{JobMonitor, JobQuery, LOG_LINES, LogLine};
+pub use store::documents::{DocumentEdit, DocumentStore};
+pub use store::monitor::{JobMonitor, JobQuery, LogLine, MAX_LOG_LINES};
 pub use store::nodes::{CompletenessUpdate, NodeStore};
 pub use store::pushes::{MAX_INBOX_BYTES, Push, PushInbox, StoredPush};
-pub use store::queue::{CANCEL_GRACE, Claim, JobQueue, LEASE};
-pub use store::records::{RecordPosition, RecordQuery, RecordStore, StoredRecord, Stream};
-pub use store::scans::{Admission, ScanQueue};
+pub use store::queue::{CANCEL_GRACE, Claim, JobQueue, LEASE_DURATION};
+pub use store::records::{RecordPosition, RecordQuery, RecordStore, StoredRecord, StreamInfo};
+pub use store::scans::{ScanAdmission, ScanQueue};

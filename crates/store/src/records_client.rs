@@ -34,7 +34,7 @@ impl StoreRecords {
         limit: u32,
     ) -> Result<Page, RecordsError> {
         let source = &selection.source;
-        let stream = self.store.stream(&source.stream, since)?;
+        let stream = self.store.stream_info(&source.stream, since)?;
         if stream.containers.is_empty() {
             return Err(RecordsError::UnknownStream(source.stream.clone()));
         }

@@ -7,7 +7,7 @@ use plimsoll_handler::InputReader;
 use plimsoll_operations::Survey;
 use plimsoll_quality::status::{self, CheckStatus};
 use plimsoll_quality::{RESULTS, is_retraction};
-use plimsoll_runtime::{Fate, Plan};
+use plimsoll_runtime::{Plan, RowStatus};
 use plimsoll_store::RecordQuery;
 use serde_json::Value;
 
@@ -56,7 +56,7 @@ impl Scratch {
     }
 
     /// Returns what has become of a row on each edge above `node`, with the nearest edge first.
-    pub fn fates(&self, node: &str, key: &str) -> Vec<Fate> {
+    pub fn fates(&self, node: &str, key: &str) -> Vec<RowStatus> {
         let opened = self.open();
         let plan = self.survey();
         let passages = plan
@@ -68,7 +68,7 @@ impl Scratch {
     /// Returns a check's pass rates, and how its sync and its scan stand.
     pub fn status(&self, check: &str) -> CheckStatus {
         let opened = self.open();
-        let status = status::of(&opened.project, Some(&*opened.store), check);
+        let status = status::check_status(&opened.project, Some(&*opened.store), check);
         status.unwrap().unwrap()
     }
 

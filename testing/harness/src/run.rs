@@ -7,7 +7,9 @@ use std::thread;
 
 use plimsoll_contract::{Control, Job, JobSpec, Task};
 use plimsoll_graph::Action;
-use plimsoll_runtime::{InProcess, Launcher, Plan, RunError, RunReport, Runner, Silent};
+use plimsoll_runtime::{
+    InProcessLauncher, Launcher, Plan, RunError, RunReport, Runner, SilentObserver,
+};
 use plimsoll_store::{Claim, Store};
 
 use crate::{Opened, Scratch, watched};
@@ -107,7 +109,7 @@ impl Scratch {
 
     /// Confirms what a node's circuit breaker has held. It runs nothing.
     pub fn confirm(&self, node: &str) -> &Self {
-        let held = self.store().node(node).unwrap().held().unwrap();
+        let held = self.store().node(node).unwrap().held_deletions().unwrap();
         self.control(node, Control::Confirm(held))
     }
 
@@ -144,8 +146,8 @@ async fn do_due_jobs(opened: Opened, except: &str) -> Vec<Job> {
         store,
         clock,
     } = opened;
-    let observer = Arc::new(Silent);
-    let launcher = InProcess::new(project.clone(), store.clone(), clock.clone(), observer);
+    let observer = Arc::new(SilentObserver);
+    let launcher = InProcessLauncher::new(project.clone(), store.clone(), clock.clone(), observer);
     let runner = Runner::new(project, store.clone(), clock);
 
     let mut skipped_nodes = vec![except.to_owned()];

@@ -58,36 +58,36 @@ pub fn watched(
         expect_job => job(job);
         expect_jobs => jobs(query);
         expect_logs => logs(job);
-        expect_log => log(job, lines);
-        expect_note_progress => note_progress(lease, done, total);
-        expect_note_stream => note_stream(lease, stream, health);
+        expect_append_log => append_log(job, lines);
+        expect_set_progress => set_progress(lease, done, total);
+        expect_set_stream_health => set_stream_health(lease, stream, health);
         expect_dataset => dataset(name, version);
         expect_scan => scan(name, version, after, limit);
-        expect_skip => skip(name, version, after, count);
+        expect_nth_key_after => nth_key_after(name, version, after, count);
         expect_get => get(name, version, keys);
         expect_locate => locate(name, version, keys);
         expect_changes => changes(name, version, after, limit);
         expect_partitions => partitions(name, range);
         expect_scan_partition => scan_partition(name, version, partition, after, limit);
-        expect_index => index(name, version, column);
+        expect_extend_index => extend_index(name, version, column);
         expect_find => find(name, version, column, values, limit);
         expect_write => write(lease, changes);
-        expect_assign => assign(lease, keys);
-        expect_pending => pending(lease, after, limit);
-        expect_note_reads => note_reads(lease, dependencies);
-        expect_readers => readers(node, keys);
+        expect_assign_partitions => assign_partitions(lease, keys);
+        expect_pending_changes => pending_changes(lease, after, limit);
+        expect_add_dependencies => add_dependencies(lease, dependencies);
+        expect_dependants => dependants(node, keys);
         expect_enqueue_scan => enqueue_scan(node, target);
         expect_scans => scans();
         expect_set_up_sync => set_up_sync(lease, payload);
         expect_stage => stage(lease, rows, checkpoint);
         expect_staged => staged(lease, after, limit);
         expect_take_lock => take_lock(lease);
-        expect_append => append(lease, records);
+        expect_append_records => append_records(lease, records);
         expect_put_records => put_records(records);
-        expect_stream => stream(name, since);
+        expect_stream_info => stream_info(name, since);
         expect_records => records(query);
         expect_documents => documents(collection, from, limit);
-        expect_edit => edit(edits);
+        expect_edit_documents => edit_documents(edits);
         expect_push => push(node, push, edits);
         expect_next_push => next_push(node, after);
     }
@@ -138,14 +138,14 @@ mockall::mock! {
         fn job(&self, job: JobId) -> Result<Option<Job>, StoreError>;
         fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError>;
         fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
-        fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
-        fn note_progress(
+        fn append_log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+        fn set_progress(
             &self,
             lease: Lease,
             done: u64,
             total: u64,
         ) -> Result<(), StoreError>;
-        fn note_stream(
+        fn set_stream_health(
             &self,
             lease: Lease,
             stream: &str,
@@ -154,7 +154,7 @@ mockall::mock! {
     }
 
     impl DatasetReader for WatchedStore {
-        fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
+        fn dataset(&self, name: &str, version: Version) -> Result<DatasetInfo, StoreError>;
         fn scan(
             &self,
             name: &str,
@@ -162,7 +162,7 @@ mockall::mock! {
             after: Option<String>,
             limit: u32,
         ) -> Result<Vec<Entity>, StoreError>;
-        fn skip(
+        fn nth_key_after(
             &self,
             name: &str,
             version: Version,
@@ -180,14 +180,14 @@ mockall::mock! {
             name: &str,
             version: Version,
             keys: &[String],
-        ) -> Result<Vec<Option<Location>>, StoreError>;
+        ) -> Result<Vec<Option<KeyLocation>>, StoreError>;
         fn changes(
             &self,
             name: &str,
             version: Version,
-            after: Position,
+            after: FeedPosition,
             limit: u32,
-        ) -> Result<Vec<(Position, Change)>, StoreError>;
+        ) -> Result<Vec<(FeedPosition, Change)>, StoreError>;
         fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
         fn scan_partition(
             &self,
@@ -197,7 +197,7 @@ mockall::mock! {
             after: Option<String>,
             limit: u32,
         ) -> Result<Vec<Entity>, StoreError>;
-        fn index(
+        fn extend_index(
             &self,
             name: &str,
             version: Version,
@@ -215,26 +215,26 @@ mockall::mock! {
 
     impl DatasetWriter for WatchedStore {
         fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
-        fn assign(
+        fn assign_partitions(
             &self,
             lease: Lease,
             keys: &[(String, Option<Window>)],
         ) -> Result<(), StoreError>;
-        fn pending(
+        fn pending_changes(
             &self,
             lease: Lease,
-            after: Position,
+            after: FeedPosition,
             limit: u32,
-        ) -> Result<Vec<(Position, Change)>, StoreError>;
+        ) -> Result<Vec<(FeedPosition, Change)>, StoreError>;
     }
 
     impl DependencyStore for WatchedStore {
-        fn note_reads(
+        fn add_dependencies(
             &self,
             lease: Lease,
             dependencies: &[(DependencyKey, String)],
         ) -> Result<(), StoreError>;
-        fn readers(
+        fn dependants(
             &self,
             node: &str,
             keys: &[DependencyKey],
@@ -246,7 +246,7 @@ mockall::mock! {
             &self,
             node: &str,
             target: &ScanTarget,
-        ) -> Result<Admission, StoreError>;
+        ) -> Result<ScanAdmission, StoreError>;
         fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError>;
         fn set_up_sync(
             &self,
@@ -269,9 +269,9 @@ mockall::mock! {
     }
 
     impl RecordStore for WatchedStore {
-        fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
+        fn append_records(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
         fn put_records(&self, records: &[Record]) -> Result<(), StoreError>;
-        fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError>;
+        fn stream_info(&self, name: &str, since: Timestamp) -> Result<StreamInfo, StoreError>;
         fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;
     }
 
@@ -282,11 +282,11 @@ mockall::mock! {
             from: &str,
             limit: u32,
         ) -> Result<Vec<(String, serde_json::Value)>, StoreError>;
-        fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError>;
+        fn edit_documents(&self, edits: &[DocumentEdit]) -> Result<bool, StoreError>;
     }
 
     impl PushInbox for WatchedStore {
-        fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError>;
+        fn push(&self, node: &str, push: &Push, edits: &[DocumentEdit]) -> Result<bool, StoreError>;
         fn next_push(
             &self,
             node: &str,

@@ -121,7 +121,7 @@ impl Inspector {
         let store = &self.stores[0];
         let people = rows(store, "people", store.node("people")?.version)?;
         Ok(people.keys().eq(&self.people)
-            && store.node("quality")?.history.completed().is_some()
+            && store.node("quality")?.scans.completed().is_some()
             && has_read_latest(store, "quality", ["orders", "people"])?
             && has_read_latest(store, "clean", ["orders", "quality"])?)
     }
@@ -132,7 +132,7 @@ fn check_verdicts(store: &SqlStore, check: &NodeState) -> Result<()> {
     let Some(job) = &check.last_success else {
         return Ok(());
     };
-    if check.history.completed().is_none() {
+    if check.scans.completed().is_none() {
         return Ok(());
     }
 

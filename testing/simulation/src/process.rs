@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use plimsoll_runtime::LiveProject;
 use plimsoll_runtime::service::Service;
 use plimsoll_runtime::service::stepping::Stepper;
-use plimsoll_store::{Claim, Step};
+use plimsoll_store::{Claim, ProbePoint};
 use tokio::runtime::Runtime;
 
 use crate::Result;
@@ -82,7 +82,7 @@ impl Process {
         let probe_world = Arc::clone(world);
         let store = world.open_store(account)?.with_probe(move |step| {
             lock(&probe_injector).probe(step)?;
-            if step == Step::Statement && probe_world.is_disk_full.load(Ordering::SeqCst) {
+            if step == ProbePoint::Statement && probe_world.is_disk_full.load(Ordering::SeqCst) {
                 return Err(io::Error::other("database or disk is full"));
             }
             Ok(())
@@ -172,8 +172,8 @@ struct Injector {
 }
 
 impl Injector {
-    fn probe(&mut self, step: Step) -> io::Result<()> {
-        let is_begin = step == Step::Begin;
+    fn probe(&mut self, step: ProbePoint) -> io::Result<()> {
+        let is_begin = step == ProbePoint::Begin;
         if is_begin {
             self.transaction_count += 1;
         }

@@ -30,7 +30,7 @@ pub(super) fn execute(args: &Args, context: &mut Context<'_>) -> Result<Exit> {
 
     let subject = format!("Job {} of {}", job.id, job.spec.node);
     if context.wants_json() {
-        write_json(&mut context.out, &JobReport::of(&job))?;
+        write_json(&mut context.out, &JobReport::from_job(&job))?;
     } else if job.status == JobStatus::Running {
         writeln!(context.out, "{subject} has been asked to stop.")?;
     } else {

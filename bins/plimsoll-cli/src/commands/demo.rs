@@ -63,7 +63,7 @@ pub(super) fn execute(args: &Args, context: &mut Context<'_>) -> Result<Exit> {
     add_late_order(&args.folder)?;
     let second_run = workspace.run()?;
 
-    let went_as_planned = first_run.report().is_fine() && second_run.report().is_fine();
+    let went_as_planned = first_run.report().is_success() && second_run.report().is_success();
     if context.wants_json() || !went_as_planned {
         let both_runs = second_run.preceded_by(first_run);
         return print_run(&both_runs, RunExtent::WholeProject, context);

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use plimsoll::operations::ScanReport;
-use plimsoll::quality::historic::{Enqueued, Entry, Skip};
+use plimsoll::quality::historic::{Enqueued, EnqueuedScan, ScanSkipReason};
 
 use super::Exit;
 use super::run::{RunExtent, print_run};
@@ -88,13 +88,13 @@ fn print_enqueued(enqueued: &Enqueued, context: &mut Context<'_>) -> Result<Exit
 }
 
 /// Says whether a scan was queued for one check, and if not, why.
-pub(super) fn describe_entry(entry: &Entry) -> String {
+pub(super) fn describe_entry(entry: &EnqueuedScan) -> String {
     let outcome = match (entry.skipped, &entry.superseded) {
         (None, None) => "queued",
         (None, Some(version)) => &format!("queued in place of {version}"),
-        (Some(Skip::AlreadyQueued), _) => "already queued",
-        (Some(Skip::AlreadyRunning), _) => "already running",
-        (Some(Skip::OptedOut), _) => {
+        (Some(ScanSkipReason::AlreadyQueued), _) => "already queued",
+        (Some(ScanSkipReason::AlreadyRunning), _) => "already running",
+        (Some(ScanSkipReason::OptedOut), _) => {
             "skipped for `historic_reprocess_on_update: false`; --force queues it"
         }
         (Some(_), _) => "already completed; --force queues it again",

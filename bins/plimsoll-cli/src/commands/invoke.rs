@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use plimsoll::cdf::InvokeError;
-use plimsoll::handler::decode;
+use plimsoll::handler::decode_text;
 use plimsoll::runtime::LiveProject;
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ fn read_payload(path: &Path) -> Result<Value> {
     if bytes.len() as u64 > MAX_PAYLOAD_BYTES {
         bail!("{name}: a payload has at most {MAX_PAYLOAD_MIB} MiB");
     }
-    let text = decode(path, &bytes)?;
+    let text = decode_text(path, &bytes)?;
     serde_json::from_str(&text).map_err(|error| anyhow!("{name}: {error}"))
 }
 

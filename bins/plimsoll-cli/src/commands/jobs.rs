@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use plimsoll::contract::{Job, JobId, JobStatus, Timestamp};
-use plimsoll::operations::{JobFilter, JobList, JobReport, LogEntry, highlights};
+use plimsoll::operations::{JobFilter, JobList, JobReport, LogEntry, summarize_job_outcome};
 use serde_json::Value;
 
 use super::Exit;
@@ -78,7 +78,7 @@ fn print_list(list: &JobList, context: &mut Context<'_>) -> Result<()> {
     for job in &list.jobs {
         let comment = match &job.error {
             Some(error) => error.to_string(),
-            None => highlights(job),
+            None => summarize_job_outcome(job),
         };
         let cells: &[&str] = &[
             &job.id.to_string(),
@@ -91,7 +91,7 @@ fn print_list(list: &JobList, context: &mut Context<'_>) -> Result<()> {
             &text::number(job.outcome.written),
             &comment,
         ];
-        listing.row(cells, &JobReport::of(job))?;
+        listing.row(cells, &JobReport::from_job(job))?;
     }
     listing.finish()?;
 
@@ -119,7 +119,7 @@ fn write_fields(job: &Job, out: &mut Output) -> io::Result<()> {
         ("took", text::job_duration(job)),
         ("read", text::number(job.outcome.read)),
         ("written", text::number(job.outcome.written)),
-        ("found", highlights(job)),
+        ("found", summarize_job_outcome(job)),
     ];
     for warning in &job.outcome.warnings {
         fields.push(("warning", warning.clone()));

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use plimsoll::contract::spreadsheet_text;
+use plimsoll::contract::escape_formula;
 use serde::Serialize;
 
 use super::{Format, Output, Table};
@@ -75,5 +75,5 @@ impl<'a> Listing<'a> {
 
 /// Writes cells so that a spreadsheet takes none of them for a formula.
 fn write_csv_row(writer: &mut csv::Writer<&mut Output>, cells: &[&str]) -> csv::Result<()> {
-    writer.write_record(cells.iter().map(|cell| spreadsheet_text(cell).into_owned()))
+    writer.write_record(cells.iter().map(|cell| escape_formula(cell).into_owned()))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use plimsoll::contract::{Job, JobId};
-use plimsoll::runtime::Observer;
+use plimsoll::runtime::RunObserver;
 
 use super::log;
 
@@ -26,7 +26,7 @@ impl ProgressBars {
     }
 }
 
-impl Observer for ProgressBars {
+impl RunObserver for ProgressBars {
     fn started(&self, job: &Job) {
         let style =
             ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());

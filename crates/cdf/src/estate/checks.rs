@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_handler::{Document, Expansion, ProjectError};
+use plimsoll_handler::{Expansion, ProjectError, YamlDocument};
 use plimsoll_quality::binding::{Binding, Recording};
 use plimsoll_rdf::{Format, Source};
 use plimsoll_shacl::{Dialect, Shapes};
@@ -84,7 +84,7 @@ fn is_file_for(config: &ViewConfig, published: &PublishedView) -> bool {
 struct Declaration<'a> {
     view: ViewId,
     /// The document that errors point to: the view's file, or else the `cdf` section.
-    document: &'a Document,
+    document: &'a YamlDocument,
     config: Option<&'a ViewConfig>,
     published: Option<PublishedView>,
 }

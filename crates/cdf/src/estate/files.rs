@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use plimsoll_contract::Parsed;
-use plimsoll_handler::{Document, Expansion, OneOrMany, ProjectError};
+use plimsoll_handler::{Expansion, OneOrMany, ProjectError, YamlDocument};
 use plimsoll_quality::binding::Recording;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -90,12 +90,12 @@ pub(super) struct EstateFiles {
 }
 
 pub(super) struct ViewFile {
-    pub(super) document: Document,
+    pub(super) document: YamlDocument,
     pub(super) config: ViewConfig,
 }
 
 pub(super) struct ListenerFile {
-    pub(super) document: Document,
+    pub(super) document: YamlDocument,
     pub(super) id: String,
     pub(super) cron: String,
     /// The most records that one job reads.
@@ -206,13 +206,13 @@ impl Layout {
     fn list(
         &self,
         expansion: &mut Expansion<'_>,
-        document: &Document,
+        document: &YamlDocument,
         key: &str,
         configured: Option<PathBuf>,
     ) -> Result<Vec<PathBuf>, ProjectError> {
         let is_default = configured.is_none();
         let folder = configured.unwrap_or_else(|| self.root.join(key));
-        let mut files = match expansion.files(&folder) {
+        let mut files = match expansion.yaml_files(&folder) {
             _ if is_default && !self.has_settings => Vec::new(),
             Ok(files) => files,
             Err(error) if is_default && error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -235,9 +235,9 @@ fn load<T: DeserializeOwned>(
     expansion: &mut Expansion<'_>,
     path: &Path,
     used_keys: &[&str],
-) -> Result<(Document, T), ProjectError> {
+) -> Result<(YamlDocument, T), ProjectError> {
     let document = expansion.document(path)?;
-    for key in document.keys_beyond(used_keys) {
+    for key in document.unused_keys(used_keys) {
         expansion.warn(document.error(&key, format!("`{key}` has no effect")));
     }
     let content = document.read()?;

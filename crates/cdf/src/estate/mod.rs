@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, JobError, Period};
-use plimsoll_handler::{Document, Expansion, OneOrMany, ProjectError};
+use plimsoll_handler::{Expansion, OneOrMany, ProjectError, YamlDocument};
 use plimsoll_records::{Connection, OAuth};
 use plimsoll_runtime::Project;
 use schemars::JsonSchema;
@@ -143,7 +143,7 @@ pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectErr
 }
 
 impl Options {
-    fn source_settings(&self, section: &Document) -> Result<SourceSettings, ProjectError> {
+    fn source_settings(&self, section: &YamlDocument) -> Result<SourceSettings, ProjectError> {
         let connection = Connection::new(&self.url, self.token.as_deref(), self.oauth.as_ref())
             .map_err(|error| section.error("url", error))?;
         let poll_every = self.poll_every.unwrap_or(DEFAULT_POLL_EVERY);
@@ -177,7 +177,7 @@ impl Options {
 /// Returns the path of the catalog's cache, which differs for each project file and CDF project.
 fn cache_file(project_file: &Path, connection: &Connection) -> PathBuf {
     let file_name = project_file.file_name().unwrap_or_default();
-    let digest = Digest::of([connection.url().as_bytes(), file_name.as_encoded_bytes()]);
+    let digest = Digest::from_parts([connection.url().as_bytes(), file_name.as_encoded_bytes()]);
     project_file.with_file_name(format!(".plimsoll/cdf-{:.16}.json", digest.as_str()))
 }
 

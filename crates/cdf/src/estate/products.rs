@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use plimsoll_contract::JobError;
-use plimsoll_quality::products::targeted;
+use plimsoll_quality::products::targeted_classes;
 use plimsoll_rdf::{MemoryGraph, Source};
 use serde::Deserialize;
 
@@ -185,7 +185,7 @@ impl Targets {
         let mut targets = Self::default();
         for rule_set in rule_sets {
             let turtle = catalog.turtle(std::slice::from_ref(rule_set))?;
-            match turtle.and_then(|text| targeted_classes(rule_set, &text)) {
+            match turtle.and_then(|text| parse_targeted_classes(rule_set, &text)) {
                 Ok(classes) => targets.classes.push((rule_set.clone(), classes)),
                 Err(error) => targets.error = Some(error),
             }
@@ -206,10 +206,13 @@ impl Targets {
     }
 }
 
-fn targeted_classes(rule_set: &RuleSetId, turtle: &str) -> Result<BTreeSet<String>, CheckError> {
+fn parse_targeted_classes(
+    rule_set: &RuleSetId,
+    turtle: &str,
+) -> Result<BTreeSet<String>, CheckError> {
     let name = format!("the rule set {} {}", rule_set.external_id, rule_set.version);
     let graph = MemoryGraph::read(Source::turtle(name, turtle)).map_err(Arc::new)?;
-    Ok(targeted(&graph).into_iter().collect())
+    Ok(targeted_classes(&graph).into_iter().collect())
 }
 
 /// A version of a data product, as CDF's API gives it.

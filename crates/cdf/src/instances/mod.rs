@@ -269,7 +269,7 @@ pub(crate) fn schema(dataset: &str, selection: &Selection) -> Schema {
     let mut schema = Schema::new(None, columns);
     schema.is_graph = true;
     schema.key = vec!["subject".into()];
-    schema.space = Some("space".into());
+    schema.space_column = Some("space".into());
     schema.edges = edges(selection);
     schema
 }

@@ -12,7 +12,10 @@ use crate::estate::LISTENER_KEYS;
 pub(super) fn rule_engine_result_sync(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
     let listener_id: String = payload.require("listener_id")?;
     payload.require::<String>("stream_id")?;
-    let name = format!("listener_{:.16}", Digest::of([listener_id]).as_str());
+    let name = format!(
+        "listener_{:.16}",
+        Digest::from_parts([listener_id]).as_str()
+    );
 
     let mut options = json!({});
     for key in LISTENER_KEYS {
@@ -24,7 +27,7 @@ pub(super) fn rule_engine_result_sync(call: &Call<'_>, payload: Payload<'_>) -> 
     let node_name = name.clone();
     let connection_options = call.estate.connection_options.clone();
     let project = build_project(move |expansion| {
-        let document = expansion.holding(&options);
+        let document = expansion.document_from_json(&options);
         expansion.add_from(
             &node_name,
             "listener",

@@ -80,7 +80,7 @@ pub fn invoke(payload: &Value, live: &LiveProject, clock: &Arc<dyn Clock>) -> Re
     });
     response.map_err(|error| match error {
         InvokeError::Refused(message) => refused(project.redact(&message)),
-        InvokeError::Failed(error) => error.reworded(|message| project.redact(message)).into(),
+        InvokeError::Failed(error) => error.map_message(|message| project.redact(message)).into(),
     })
 }
 

@@ -189,7 +189,7 @@ impl<'a> Payload<'a> {
 
     pub(super) fn job_run_id(self) -> Result<Option<JobRunId>> {
         let text: Option<String> = self.get("job_run_id")?;
-        Ok(text.map(|text| JobRunId::given(&text)))
+        Ok(text.map(|text| JobRunId::new_unchecked(&text)))
     }
 
     /// Returns the instances that the payload carries.

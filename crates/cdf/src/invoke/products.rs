@@ -27,9 +27,9 @@ pub(super) fn data_product_sync(call: &Call<'_>, payload: Payload<'_>) -> Result
     let mut new_products = BTreeSet::new();
     for node in project.dag().nodes() {
         let state = states_before.get(&node.name);
-        let deployed = state.and_then(|state| state.history.deployed.as_ref());
-        if deployed.is_none_or(|deployed| deployed.version != node.version()) {
-            new_products.extend(products::of(&project, &node.name));
+        let deployed = state.and_then(|state| state.scans.deployed.as_ref());
+        if deployed.is_none_or(|deployed| deployed.version != node.rules_version()) {
+            new_products.extend(products::product_of(&project, &node.name));
         }
     }
 

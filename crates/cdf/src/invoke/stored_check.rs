@@ -113,12 +113,12 @@ impl StoredCheck {
     }
 
     pub(super) fn latest_scan(&self) -> Result<Option<Scan>> {
-        Ok(self.store.node(&self.name)?.history.latest)
+        Ok(self.store.node(&self.name)?.scans.latest)
     }
 
     /// Returns the run id that the check's sync gives its records.
     pub(super) fn job_run_id(&self) -> Result<Option<JobRunId>> {
-        let sync = self.store.node(&self.name)?.history.sync;
+        let sync = self.store.node(&self.name)?.scans.sync;
         Ok(sync.and_then(|sync| sync.job_run_id))
     }
 

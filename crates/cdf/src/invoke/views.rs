@@ -65,7 +65,7 @@ pub(super) fn instance_sync_cursor(call: &Call<'_>, payload: Payload<'_>) -> Res
     }
 
     let report = check.run(call)?;
-    let check_status = status::of(&check.project, Some(&*check.store), &check.name)?;
+    let check_status = status::check_status(&check.project, Some(&*check.store), &check.name)?;
     let sync_status = check_status.and_then(|status| status.sync);
     let processed_count = sync_status.map_or(0, |sync| sync.processed_count);
     let extension_results = run_extensions(call, payload, &listed_extensions(payload)?)?;
@@ -104,7 +104,7 @@ fn scan_response(call: &Call<'_>, check: &StoredCheck, report: &CheckReport) -> 
 
     let is_empty = report.tally.rows == 0;
     let has_sync_failed = progress.sync_trigger_error.is_some();
-    let cutoff = scan.start.as_ref().map(|start| start.at);
+    let cutoff = scan.start.as_ref().map(|start| start.queued_at);
     Ok(json!({
         "status": if is_empty { "failed" } else { "started" },
         "error": is_empty.then_some("the view has no instance in those spaces"),

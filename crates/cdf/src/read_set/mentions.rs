@@ -64,7 +64,7 @@ pub(super) fn mentioned_iris(shapes: &Shapes, views: &[View]) -> BTreeSet<String
         .collect();
 
     // The vocabulary covers the queries of all shapes, so keep only what a reached query names.
-    let vocabulary = shapes.vocabulary().map(String::from);
+    let vocabulary = shapes.mentioned_iris().map(String::from);
     for iri in vocabulary.chain(shapes.target_classes()) {
         let Some(ViewIri { name, .. }) = ViewIri::parse(&iri) else {
             continue;

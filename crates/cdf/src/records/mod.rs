@@ -43,9 +43,12 @@ impl Handler for RecordSender {
     fn describe(&self) -> Description {
         let streams = format!("{:?}", self.streams);
         Description::new()
-            .follows(&self.check)
+            .reads_records_of(&self.check)
             .delivers_to(&self.streams.records.stream)
-            .with_logic(Digest::of([self.target_digest().as_str(), &streams]))
+            .with_logic(Digest::from_parts([
+                self.target_digest().as_str(),
+                &streams,
+            ]))
     }
 
     fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
@@ -54,8 +57,8 @@ impl Handler for RecordSender {
         let mut outcome = Outcome::default();
 
         // An order to resend changes the target, which voids the cursor.
-        let resend = format!("{:?}", state.agenda.resend);
-        let target = Digest::of([self.target_digest().as_str(), &resend]);
+        let resend = format!("{:?}", state.agenda.resend_requested_at);
+        let target = Digest::from_parts([self.target_digest().as_str(), &resend]);
         let previous = job.load_cursor::<SenderCursor>()?;
         let previous = previous.filter(|cursor| cursor.target == target);
         let has_new_logic = state
@@ -68,8 +71,8 @@ impl Handler for RecordSender {
         let previous = previous.unwrap_or_else(|| SenderCursor::new(target));
         let writer = Writer {
             sender: self,
-            client: HttpRecords::through(api),
-            may_drop_refused: state.agenda.confirmed.is_some(),
+            client: HttpRecords::from_api(api),
+            may_drop_refused: state.agenda.confirmed_deletions.is_some(),
         };
         let mut cursor = previous.clone();
         let mut dropped_ids = Vec::new();
@@ -86,7 +89,7 @@ impl Handler for RecordSender {
         };
 
         if has_more {
-            outcome.expires_at = Some(job.details().started_at());
+            outcome.validity.expires_at = Some(job.details().started_at());
         }
         if let Some(first) = dropped_ids.first() {
             outcome.warnings.push(format!(
@@ -102,7 +105,7 @@ impl Handler for RecordSender {
 
 impl RecordSender {
     fn target_digest(&self) -> Digest {
-        Digest::of([self.connection.url(), &self.check])
+        Digest::from_parts([self.connection.url(), &self.check])
     }
 
     /// Reads one job's pages from the store into `pages`. Returns whether more may follow.

@@ -5,8 +5,8 @@
 
 use plimsoll_contract::{JobError, Record};
 use plimsoll_quality::binding::Recording;
-use plimsoll_quality::{CONTAINER, RESULTS};
-use plimsoll_records::{Api, Refusal, Source};
+use plimsoll_quality::{RESULTS, VALIDATION_CONTAINER};
+use plimsoll_records::{Api, ApiError, Source};
 use serde_json::{Map, Value, json};
 
 use crate::identifier::{InvalidIdentifier, validate_identifier};
@@ -39,7 +39,10 @@ impl Streams {
     ) -> Result<Self, InvalidIdentifier> {
         let space = recording.records_space.as_deref().unwrap_or(DEFAULT_SPACE);
         let stream = recording.stream_id.as_deref().unwrap_or(DEFAULT_STREAM);
-        let container = recording.records_container.as_deref().unwrap_or(CONTAINER);
+        let container = recording
+            .records_container
+            .as_deref()
+            .unwrap_or(VALIDATION_CONTAINER);
         let results_stream = recording.rule_engine_stream_id.as_deref().unwrap_or(stream);
         let results_container = recording
             .rule_engine_container
@@ -157,7 +160,7 @@ fn create_record_view(
     api: &Api,
     target: &Source,
     properties: &[Property],
-) -> Result<(), Box<Refusal>> {
+) -> Result<(), Box<ApiError>> {
     let container = json!({
         "type": "container",
         "space": target.space,
@@ -188,14 +191,15 @@ fn is_missing(api: &Api, collection: &str, id: &Value) -> Result<bool, JobError>
     }
 }
 
-fn create(api: &Api, collection: &str, item: &Value) -> Result<(), Box<Refusal>> {
+fn create(api: &Api, collection: &str, item: &Value) -> Result<(), Box<ApiError>> {
     api.post(&["models", collection], &json!({ "items": [item] }))?;
     Ok(())
 }
 
 fn creation_error(kind: &str, name: &str, error: JobError) -> JobError {
-    error
-        .reworded(|cause| format!("the {kind} `{name}` is missing, and could not be made: {cause}"))
+    error.map_message(|cause| {
+        format!("the {kind} `{name}` is missing, and could not be made: {cause}")
+    })
 }
 
 /// A property of a container.

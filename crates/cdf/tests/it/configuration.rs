@@ -119,7 +119,7 @@ fn a_view_that_cannot_be_checked_is_paused_by_name_and_the_rest_runs_even_from_i
         report.unsettled
     );
     assert_eq!(
-        (report.is_fine(), plant.failing()),
+        (report.is_success(), plant.failing()),
         (false, vec!["a".into()])
     );
     drop(plant.server);

@@ -125,7 +125,7 @@ impl Plant {
     fn sync(&self) -> &Self {
         let report = self.report();
         let errors: Vec<_> = report.jobs.iter().flat_map(|job| &job.error).collect();
-        assert!(report.is_fine(), "{errors:?} {:?}", report.unsettled);
+        assert!(report.is_success(), "{errors:?} {:?}", report.unsettled);
         self
     }
 

@@ -50,7 +50,7 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
 
     if let Some(datasets) = dependencies.into_inner() {
         let logic = job.details().logic().clone();
-        outcome.lineage = Some(Lineage::new(logic, datasets.into_iter().collect()));
+        outcome.commit.lineage = Some(Lineage::new(logic, datasets.into_iter().collect()));
     }
     Ok(outcome)
 }

@@ -21,7 +21,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use plimsoll_contract::{Digest, JobError, Outcome};
-use plimsoll_handler::{Description, Handler, JobContext, OneOrMany, ProjectError, Setup, resolve};
+use plimsoll_handler::{
+    Description, Handler, JobContext, OneOrMany, ProjectError, Setup, resolve_path,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -128,7 +130,7 @@ impl Command {
             command_line,
             written_words,
             env: options.env,
-            folder: resolve(&folder.join(".")),
+            folder: resolve_path(&folder.join(".")),
             files_digest: digest_files(setup, &options.files.0)?,
             pull_source,
         })
@@ -146,7 +148,7 @@ impl Command {
             parts.push(job.env().redact(value));
         }
         parts.push(self.files_digest.as_str().to_owned());
-        Digest::of(parts)
+        Digest::from_parts(parts)
     }
 }
 
@@ -186,5 +188,5 @@ fn digest_files(setup: &Setup<'_>, files: &[PathBuf]) -> Result<Digest, ProjectE
             .map_err(|error| setup.error("files", format!("{}: {error}", path.display())))?;
         contents.push(content);
     }
-    Ok(Digest::of(contents))
+    Ok(Digest::from_parts(contents))
 }

@@ -206,5 +206,5 @@ fn quote_last_line(error: JobError, last_line: &str, job: &JobContext) -> JobErr
         return error;
     }
     let line = job.env().redact(last_line);
-    error.reworded(|message| format!("{message}: {line:.MAX_QUOTED_CHARS$}"))
+    error.map_message(|message| format!("{message}: {line:.MAX_QUOTED_CHARS$}"))
 }

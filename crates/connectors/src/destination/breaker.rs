@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use plimsoll_contract::{DependencyKey, ErrorCode, JobError, Row, Schema};
 use plimsoll_graph::Tolerance;
-use plimsoll_handler::{InputReader, exceeds_limit};
+use plimsoll_handler::{InputReader, exceeds_deletion_limit};
 
 use super::outgoing::{KEYS_PER_LOOKUP, OutgoingRows};
 
@@ -135,7 +135,7 @@ impl Loss {
         // No row need be read if losing every changed one would be within the limit.
         let worst_case = changed_keys.len() as u64;
         let may_be_emptied = worst_case >= sent.count;
-        if !exceeds_limit(
+        if !exceeds_deletion_limit(
             outgoing.max_deletions,
             worst_case,
             sent.count,
@@ -242,7 +242,7 @@ impl Loss {
         let deletes_all = self.deleted_count > 0 && self.deleted_count >= self.sent_count;
         let is_emptied = deletes_all && outgoing.is_empty()?;
         let limit = outgoing.max_deletions;
-        if !exceeds_limit(limit, self.deleted_count, self.sent_count, is_emptied) {
+        if !exceeds_deletion_limit(limit, self.deleted_count, self.sent_count, is_emptied) {
             return Ok(false);
         }
         if limit.is_some() {
@@ -254,7 +254,7 @@ impl Loss {
         let approved_count = approved_upstream.min(self.deleted_count);
         let unapproved_count = self.deleted_count - approved_count;
         let other_row_count = self.sent_count.saturating_sub(approved_count);
-        Ok(exceeds_limit(
+        Ok(exceeds_deletion_limit(
             None,
             unapproved_count,
             other_row_count,
@@ -265,7 +265,7 @@ impl Loss {
     fn blanks_too_much(&self, column: &ColumnLoss, limit: Option<Tolerance>) -> bool {
         // A column that vanishes is treated like a dataset that is emptied.
         let is_emptied = column.has_vanished();
-        exceeds_limit(limit, column.blanked_count, self.sent_count, is_emptied)
+        exceeds_deletion_limit(limit, column.blanked_count, self.sent_count, is_emptied)
     }
 
     /// Says how many rows would be deleted, and whether the gate or the dataset is the reason.
@@ -273,7 +273,7 @@ impl Loss {
         let input = outgoing.input;
         let mut quarantined_count = 0;
         let mut first_quarantined = None;
-        input.withheld(|page| {
+        input.for_each_quarantined_page(|page| {
             for row in page {
                 if self.deleted_keys.is_empty() || self.deleted_keys.contains(&row.key) {
                     quarantined_count += 1;
@@ -287,7 +287,7 @@ impl Loss {
 
         let mut reasons = Vec::new();
         if let Some(example) = first_quarantined
-            && let Some(check) = input.check()
+            && let Some(check) = input.gate_check()
         {
             reasons.push(format!(
                 "{check} quarantines {quarantined_count}, such as `{}` ({})",

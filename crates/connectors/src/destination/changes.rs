@@ -10,7 +10,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use plimsoll_contract::{
-    Change, DependencyKey, Digest, JobError, Outcome, Outdated, Row, Timestamp,
+    Change, DependencyKey, Digest, JobError, ObsoleteDependencies, Outcome, Row, Timestamp,
 };
 use plimsoll_cursor::destination::{Generation, SentChanges, SentDataset};
 use plimsoll_handler::{InputReader, WithCursor};
@@ -53,13 +53,13 @@ impl<'a> ChangeSender<'a> {
         let resends_all = match &previous {
             Some(sent) => {
                 !outgoing.is_same_selection_as(sent)?
-                    || sent.must_resend(&address, &outgoing.schema, agenda.resend)
+                    || sent.must_resend(&address, &outgoing.schema, agenda.resend_requested_at)
             }
             None => true,
         };
         let generation = match &previous {
-            Some(sent) => sent.generation_under(agenda.resend),
-            None => Generation::first(&target, agenda.resend.or(agenda.anchor)),
+            Some(sent) => sent.generation_under(agenda.resend_requested_at),
+            None => Generation::first(&target, agenda.resend_requested_at.or(agenda.anchor)),
         };
         Ok(Self {
             outgoing,
@@ -67,7 +67,7 @@ impl<'a> ChangeSender<'a> {
             address,
             generation,
             previous,
-            resend_requested_at: agenda.resend,
+            resend_requested_at: agenda.resend_requested_at,
             resends_all,
             is_atomic: false,
         })
@@ -78,7 +78,7 @@ impl<'a> ChangeSender<'a> {
     pub(super) fn delivery_id(&self) -> Digest {
         let job = self.outgoing.job;
         let versions = format!("{:?}", job.details().input_versions());
-        Digest::of([self.generation.as_str(), job.node(), &versions])
+        Digest::from_parts([self.generation.as_str(), job.node(), &versions])
     }
 
     /// Passes the changes to `send`, a page at a time, and returns the job's outcome.
@@ -91,7 +91,7 @@ impl<'a> ChangeSender<'a> {
         send: impl FnMut(&[Change]) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
         let job = self.outgoing.job;
-        let sent_marker = DependencyKey::of(&["sent", self.generation.as_str()]);
+        let sent_marker = DependencyKey::from_parts(&["sent", self.generation.as_str()]);
         let markers = [sent_marker, DependencyKey::sent_before_restore()];
         let keys_in_doubt: BTreeSet<String> = job
             .dependencies()
@@ -116,7 +116,8 @@ impl<'a> ChangeSender<'a> {
 
         let mut outcome = delivery.outcome.with_cursor(&self.next_cursor()?)?;
         // Once this job has succeeded, the keys that earlier jobs marked are not in doubt.
-        outcome.outdated = Outdated::ReadsBefore(job.details().id());
+        outcome.commit.obsolete_dependencies =
+            ObsoleteDependencies::RecordedBefore(job.details().id());
         Ok(outcome)
     }
 
@@ -148,7 +149,7 @@ impl<'a> ChangeSender<'a> {
             return Ok(None);
         }
         match &previous.inputs {
-            Some(versions) => self.outgoing.input.earlier(versions),
+            Some(versions) => self.outgoing.input.at_versions(versions),
             None => Ok(None),
         }
     }
@@ -188,7 +189,7 @@ impl<'a> ChangeSender<'a> {
         let input = self.outgoing.input;
         let details = self.outgoing.job.details();
         let versions = details.input_versions();
-        let can_reread_input = input.earlier(versions)?.is_some();
+        let can_reread_input = input.at_versions(versions)?.is_some();
         Ok(SentChanges {
             target: self.target.clone(),
             address: self.address.clone(),
@@ -220,7 +221,7 @@ impl<F: FnMut(&[Change]) -> Result<(), JobError>> Delivery<'_, F> {
     fn send_keys(&mut self, changed_keys: &[String]) -> Result<(), JobError> {
         let outgoing = self.sender.outgoing;
         // The job reports how many rows its gate holds back, though it does not read them all.
-        outgoing.input.take_stock()?;
+        outgoing.input.count_gated_rows()?;
         for keys in changed_keys.chunks(KEYS_PER_LOOKUP) {
             let rows = outgoing.get(keys)?;
             self.send_page(keys.iter().cloned().zip(rows).collect())?;
@@ -301,7 +302,7 @@ impl<F: FnMut(&[Change]) -> Result<(), JobError>> Delivery<'_, F> {
                         .map(|change| (self.sent_marker, change.key.clone())),
                 );
             }
-            output.note_reads(marks)?;
+            output.note_dependencies(marks)?;
             Ok(changes)
         })
     }

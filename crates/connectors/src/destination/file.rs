@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_cursor::decode_for_node;
 use plimsoll_cursor::destination::{SentChanges, WrittenFile};
-use plimsoll_handler::{JobContext, Namespace, ProjectError, Setup, WithCursor, resolve};
+use plimsoll_handler::{JobContext, Namespace, ProjectError, Setup, WithCursor, resolve_path};
 
 use super::breaker::{Loss, SentRows};
 use super::draft::Draft;
@@ -116,7 +116,7 @@ impl FileTarget {
         }
 
         let (draft, file) =
-            Draft::create_beside(&resolve(&self.path)).map_err(file_error(&self.path))?;
+            Draft::create_beside(&resolve_path(&self.path)).map_err(file_error(&self.path))?;
         let mut file = Digesting::new(file);
         outcome.written = self.write_file(outgoing, &mut file, &mut outcome.warnings)?;
 
@@ -132,7 +132,7 @@ impl FileTarget {
         draft.publish().map_err(file_error(&self.path))?;
 
         outcome.read = outgoing.input.size();
-        outcome.observed = Some(file.digester.finish());
+        outcome.validity.observed = Some(file.digester.finish());
         Ok(outcome)
     }
 
@@ -152,7 +152,8 @@ impl FileTarget {
         };
         // The node may have been of another kind. Only sources and file destinations observe
         // anything, and only sources have an `as_of`.
-        let wrote_a_file = last.outcome.observed.is_some() && last.outcome.as_of.is_none();
+        let wrote_a_file =
+            last.outcome.validity.observed.is_some() && last.outcome.coverage.as_of.is_none();
         if !wrote_a_file {
             return Ok(Loss::default());
         }
@@ -161,7 +162,7 @@ impl FileTarget {
         };
 
         let sent_count = last.outcome.written;
-        let last_input = outgoing.input.earlier(&last.spec.inputs)?;
+        let last_input = outgoing.input.at_versions(&last.spec.inputs)?;
         let Some(last_input) = last_input.filter(|input| input.size() > 0) else {
             return Ok(Loss::from_column_names(outgoing, sent_count, &sent_columns));
         };
@@ -194,7 +195,7 @@ impl FileTarget {
     }
 
     fn is_same_file(&self, written_path: &Path) -> bool {
-        resolve(&self.project_folder.join(written_path)) == resolve(&self.path)
+        resolve_path(&self.project_folder.join(written_path)) == resolve_path(&self.path)
     }
 
     /// Writes the rows, compressed if the file's name asks for that, and returns their count.
@@ -226,7 +227,7 @@ impl FileTarget {
             FileFormat::JsonLines => text::write_json_lines(outgoing, path, &mut out)?,
             FileFormat::Parquet => parquet::write(outgoing, path, &mut out, warnings)?,
             FileFormat::NTriples => {
-                let namespace = self.namespace.among(outgoing.job.env().tables());
+                let namespace = self.namespace.with_tables(outgoing.job.env().tables());
                 text::write_triples(outgoing, path, &mut out, &namespace)?
             }
         };
@@ -239,7 +240,7 @@ impl FileTarget {
 /// so if the input is a view, holds rows until they are complete, or keeps last good rows.
 fn needs_copy(outgoing: &OutgoingRows<'_>) -> Result<bool, JobError> {
     let versions = outgoing.job.details().input_versions();
-    let can_reread = outgoing.is_quarantine || outgoing.input.earlier(versions)?.is_some();
+    let can_reread = outgoing.is_quarantine || outgoing.input.at_versions(versions)?.is_some();
     Ok(outgoing.input.keeps_last_good() || !can_reread)
 }
 

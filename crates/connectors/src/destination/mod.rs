@@ -27,7 +27,7 @@ use std::path::PathBuf;
 
 use plimsoll_contract::{Digest, JobError, Outcome, Parsed};
 use plimsoll_graph::Tolerance;
-use plimsoll_handler::{Description, Handler, JobContext, Look, ProjectError, Setup};
+use plimsoll_handler::{Description, Handler, JobContext, ObserveContext, ProjectError, Setup};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -99,7 +99,7 @@ impl Handler for Destination {
         };
         let description = description
             .delivers_to(self.target.location())
-            .tuned_by(&["max_deletions"]);
+            .exclude_from_logic(&["max_deletions"]);
         let Target::File(file) = &self.target else {
             return description;
         };
@@ -109,7 +109,7 @@ impl Handler for Destination {
     }
 
     /// Digests the file, so that the node is due if someone edits or deletes it.
-    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+    fn observe_blocking(&self, _context: &ObserveContext) -> Result<Option<Digest>, JobError> {
         let Target::File(file) = &self.target else {
             return Ok(None);
         };

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_contract::{Column, ColumnType, JobError, MalformedKind, Row, Schema};
 use plimsoll_cursor::destination::SentChanges;
 use plimsoll_graph::Tolerance;
-use plimsoll_handler::{InputReader, JobContext, Withheld};
+use plimsoll_handler::{InputReader, JobContext, QuarantinedRow};
 
 use crate::tables::widened_for;
 
@@ -49,8 +49,8 @@ impl<'a> OutgoingRows<'a> {
     /// Selects the rows that pass the input's gate.
     pub(crate) fn passed(job: &'a JobContext, input: &'a InputReader) -> Self {
         let mut schema = input.schema().clone();
-        schema.flaws.clear();
-        schema.gaps.clear();
+        schema.malformed_rows.clear();
+        schema.column_gaps.clear();
         Self {
             job,
             input,
@@ -71,7 +71,7 @@ impl<'a> OutgoingRows<'a> {
             && let Some(sent) = job.load_cursor::<SentChanges>()?
             && outgoing.is_same_selection_as(&sent)?
         {
-            input.withheld(|page| {
+            input.for_each_quarantined_page(|page| {
                 let failing = page.into_iter().filter(|failing| failing.row.is_some());
                 outgoing.keep_last_good(failing.map(|failing| failing.key).collect())
             })?;
@@ -101,7 +101,7 @@ impl<'a> OutgoingRows<'a> {
 
         let mut schema = Schema::new(None, columns);
         schema.key = vec![KEY_COLUMN.into()];
-        schema.arrange(order);
+        schema.set_column_order(order);
         Self {
             schema,
             is_quarantine: true,
@@ -143,8 +143,9 @@ impl<'a> OutgoingRows<'a> {
             visit(page)
         };
         if self.is_quarantine {
-            self.input
-                .withheld(|page| count_and_visit(page.into_iter().map(quarantine_row).collect()))?;
+            self.input.for_each_quarantined_page(|page| {
+                count_and_visit(page.into_iter().map(quarantine_row).collect())
+            })?;
         } else {
             self.for_each_passed_page(count_and_visit)?;
         }
@@ -272,14 +273,14 @@ impl<'a> OutgoingRows<'a> {
 
 /// Returns the keys that have no row, because the source gave each of them several.
 fn repeated_keys(input: &InputReader) -> impl Iterator<Item = String> {
-    let malformed_rows = input.schema().flaws.iter();
+    let malformed_rows = input.schema().malformed_rows.iter();
     malformed_rows
         .filter(|row| row.kind == MalformedKind::RepeatedKey)
         .filter_map(|row| row.key.clone())
 }
 
 /// Puts the cells of [`QUARANTINE_COLUMNS`] before those of a quarantined row.
-fn quarantine_row(quarantined: Withheld) -> (String, Row) {
+fn quarantine_row(quarantined: QuarantinedRow) -> (String, Row) {
     let reasons = quarantined.verdict.reasons();
     let added_cells = [Some(quarantined.key.as_str()), Some(&reasons)];
     let original_cells = quarantined.row.iter().flat_map(Row::cells);

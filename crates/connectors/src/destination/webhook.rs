@@ -62,7 +62,7 @@ impl Webhook {
 
         // The masked text is no URL if one variable with a credential's name holds all of it.
         let public_url = setup
-            .without_credentials(&["webhook", "url"])
+            .option_without_credentials(&["webhook", "url"])
             .and_then(|masked| masked.parse().ok())
             .unwrap_or_else(|| endpoint.url.clone());
         let max_batch_rows = match options.batch {
@@ -106,7 +106,7 @@ impl Webhook {
     /// Returns a digest of the server and the path that rows go to.
     fn path_digest(&self) -> Digest {
         let url = &self.endpoint.url;
-        Digest::of([&url.origin().ascii_serialization(), url.path()])
+        Digest::from_parts([&url.origin().ascii_serialization(), url.path()])
     }
 
     /// Returns a digest of the URL's parameters. It leaves out credentials, since a renewed token
@@ -117,7 +117,7 @@ impl Webhook {
             .query_pairs()
             .filter(|(name, value)| !is_credential(name, value))
             .map(|(name, value)| format!("{name}={value}"));
-        Digest::of(parameters)
+        Digest::from_parts(parameters)
     }
 }
 
@@ -191,7 +191,7 @@ impl Batch<'_> {
         self.items.clear();
         self.bytes = 0;
 
-        let idempotency_key = Digest::of([self.delivery_id.as_str(), &body]);
+        let idempotency_key = Digest::from_parts([self.delivery_id.as_str(), &body]);
         self.client.post_json(idempotency_key.as_str(), &body)
     }
 }

@@ -105,5 +105,5 @@ pub(crate) fn is_credential(name: &str, value: &str) -> bool {
         .strip_prefix("${")
         .and_then(|rest| rest.strip_suffix('}'));
     let is_one_variable = variable.is_some_and(|variable| !variable.contains('}'));
-    is_one_variable || CredentialName::of(name) == CredentialName::Certain
+    is_one_variable || CredentialName::classify(name) == CredentialName::Certain
 }

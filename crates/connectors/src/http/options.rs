@@ -139,7 +139,7 @@ impl SourceOptions {
     /// Returns a copy in which each variable that holds a credential is `${NAME}`, not its value.
     pub(super) fn without_credentials(&self, setup: &Setup<'_>) -> Self {
         let mask = |keys: &[&str], value: &mut String| {
-            if let Some(masked) = setup.without_credentials(keys) {
+            if let Some(masked) = setup.option_without_credentials(keys) {
                 *value = masked;
             }
         };

@@ -100,7 +100,7 @@ impl<'a> Page<'a> {
 
     /// Returns a digest of the records, by which a repeated page is recognised.
     pub(super) fn digest(&self) -> Digest {
-        Digest::of(self.records.iter().map(|record| record.get()))
+        Digest::from_parts(self.records.iter().map(|record| record.get()))
     }
 
     /// Returns whether the reply has a member at this path, even a null one.

@@ -88,7 +88,7 @@ impl PageReader<'_> {
 
 /// Puts the number of a page before the message of an error.
 pub(super) fn with_page_number(error: JobError, number: usize) -> JobError {
-    error.reworded(|cause| format!("page {number}: {cause}"))
+    error.map_message(|cause| format!("page {number}: {cause}"))
 }
 
 /// Turns the server's refusal of a page into `None`, for a page that may not exist. Temporary

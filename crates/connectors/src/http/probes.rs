@@ -33,7 +33,7 @@ pub(super) fn find_first_page(
 
     let page_zero = reader.read(&paging.url_at(url, 0), |page| page.is_empty(), keys);
     let page_zero = none_if_refused(page_zero).map_err(|error| {
-        error.reworded(|cause| {
+        error.map_message(|cause| {
             format!("page 0: {cause}; if the pages start at 1, set `paging.first: 1`")
         })
     })?;

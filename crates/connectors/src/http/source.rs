@@ -30,7 +30,9 @@ pub(crate) struct Source {
 
 impl Handler for Source {
     fn describe(&self) -> Description {
-        let description = Description::new().as_source().tuned_by(&["max_deletions"]);
+        let description = Description::new()
+            .as_source()
+            .exclude_from_logic(&["max_deletions"]);
         self.pull.describe(description)
     }
 
@@ -137,7 +139,7 @@ impl Source {
             options.records_path(stream).unwrap_or_default(),
         ];
         parts.extend(filters.iter().map(String::as_str));
-        Digest::of(parts)
+        Digest::from_parts(parts)
     }
 
     /// Reads the whole listing of one stream and window, and then loads its records as rows.

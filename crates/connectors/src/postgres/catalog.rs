@@ -198,7 +198,7 @@ impl Relation {
                 (&column.name, column.number, declared_type)
             ));
         }
-        Digest::of(parts)
+        Digest::from_parts(parts)
     }
 
     fn column_names(&self) -> impl Iterator<Item = &str> {

@@ -61,14 +61,14 @@ pub(super) fn load(reader: &TableReader<'_>, client: &mut Client) -> Result<Outc
         ensure_primary_server(client)?;
     }
 
-    let shape = Digest::of([reader.shape.as_str(), &column.name]);
+    let shape = Digest::from_parts([reader.shape.as_str(), &column.name]);
     let stored: Option<ColumnCursor> = job.load_cursor()?;
     let previous = stored.filter(|cursor| cursor.shape == shape);
     let highest_value = read_highest_value(client, &reader.relation.name, column)?;
     let open_transactions = lasting_transactions(client)?;
 
     // A bad key may be corrected by deleting a row, which only reading the whole table shows.
-    let has_malformed_rows = !job.previous().schema().flaws.is_empty();
+    let has_malformed_rows = !job.previous().schema().malformed_rows.is_empty();
     let mut outcome = match &previous {
         Some(cursor) if !has_malformed_rows => {
             let changed = changed_rows_condition(column, cursor.read_from(), lookback);
@@ -80,7 +80,7 @@ pub(super) fn load(reader: &TableReader<'_>, client: &mut Client) -> Result<Outc
 
     let previous = previous.unwrap_or_else(|| ColumnCursor::new(shape));
     let cursor = previous.advance(highest_value, open_transactions, job.details().started_at());
-    outcome.as_of = cursor.complete_through();
+    outcome.coverage.as_of = cursor.complete_through();
     outcome.with_cursor(&cursor)
 }
 

@@ -73,7 +73,7 @@ pub(super) fn validate_publication(
     let mut follow_up = String::new();
     let cause = match publication {
         Some(publication) if is_published && !changes_identity => {
-            return Ok(Digest::of([publication.stamp]));
+            return Ok(Digest::from_parts([publication.stamp]));
         }
         Some(_) if is_published => format!(
             "a delete from {} would be published without its key",

@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 
 use plimsoll_contract::JobError;
-use plimsoll_handler::{ReleaseContext, Resource, Setup, resolve};
+use plimsoll_handler::{ReleaseContext, Resource, Setup, resolve_path};
 use plimsoll_store::PostgresUrl;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ pub(crate) fn release_slot(project: &ReleaseContext<'_>, slot: &Resource) -> Res
         tried_logins.push(login);
     }
 
-    Err(error.reworded(|cause| {
+    Err(error.map_message(|cause| {
         format!(
             "{cause}; its server keeps write-ahead log for it until you run \
              `SELECT pg_drop_replication_slot('{}')` there",
@@ -90,12 +90,14 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn from_options(setup: &Setup<'_>) -> Self {
-        let url = setup.written("postgres.url").unwrap_or_default();
-        let password = setup.written("postgres.password");
+        let url = setup
+            .option_with_variable_names("postgres.url")
+            .unwrap_or_default();
+        let password = setup.option_with_variable_names("postgres.password");
         Self {
             url: without_password(&url),
             password: password.filter(|password| is_variable(password)),
-            folder: resolve(&setup.path(".")).to_string_lossy().into(),
+            folder: resolve_path(&setup.path(".")).to_string_lossy().into(),
         }
     }
 

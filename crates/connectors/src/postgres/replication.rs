@@ -31,7 +31,7 @@ pub(super) fn load(
     let job = reader.job;
     let publication = reader.options.publication.as_deref().unwrap_or_default();
     let publication_digest = validate_publication(reader, client, publication)?;
-    let shape = Digest::of([reader.shape.as_str(), publication_digest.as_str()]);
+    let shape = Digest::from_parts([reader.shape.as_str(), publication_digest.as_str()]);
 
     let stored: Option<ReplicationCursor> = job.load_cursor()?;
     let resources = job.resources().all()?;
@@ -171,7 +171,7 @@ fn ensure_restart_is_confirmed(
 ) -> Result<(), JobError> {
     // If the node's state cannot be read, the job is held, which is the safe answer.
     let state = job.details().node_state();
-    if state.is_ok_and(|state| state.agenda.confirmed.is_some()) {
+    if state.is_ok_and(|state| state.agenda.confirmed_deletions.is_some()) {
         return Ok(());
     }
     let message = format!(

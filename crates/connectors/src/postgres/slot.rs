@@ -81,7 +81,7 @@ fn create_error(error: postgres::Error) -> JobError {
     let lacks_privilege = error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE);
     let error = job_error(error);
     if lacks_privilege {
-        return error.reworded(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`"));
+        return error.map_message(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`"));
     }
     error
 }

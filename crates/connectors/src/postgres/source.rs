@@ -70,7 +70,7 @@ impl Handler for Source {
         Description::new()
             .as_source()
             .makes(product)
-            .tuned_by(&["max_deletions"])
+            .exclude_from_logic(&["max_deletions"])
             .reproducible(self.spec.mode == Mode::Snapshot)
     }
 
@@ -181,6 +181,6 @@ fn default_slot_name(setup: &Setup<'_>) -> String {
         .name()
         .to_ascii_lowercase()
         .replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-    let hash = Digest::of([setup.namespace(), setup.name()]);
+    let hash = Digest::from_parts([setup.namespace(), setup.name()]);
     format!("plimsoll_{node:.40}_{:.8}", hash.as_str())
 }

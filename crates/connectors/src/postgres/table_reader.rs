@@ -65,7 +65,7 @@ impl<'a> TableReader<'a> {
 
         let database_id = database.identity();
         let fields = dataset_fields(job, client, &database_id, &relation)?;
-        let shape = Digest::of([
+        let shape = Digest::from_parts([
             database_id.as_str(),
             relation.shape().as_str(),
             spec.row_options_digest().as_str(),

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use glob::{Pattern, PatternError};
 use plimsoll_contract::{Digest, JobError, Timestamp};
 use plimsoll_cursor::files::FileName;
-use plimsoll_handler::{Stamp, resolve};
+use plimsoll_handler::{FileStamp, resolve_path};
 
 use super::Ledger;
 use super::walk::{MATCH_OPTIONS, WILDCARDS, matching_files};
@@ -35,7 +35,7 @@ pub(super) struct SourceFiles {
     is_glob: bool,
     /// The digests that this process has computed, so that a server which polls the source does not
     /// read a new file each time.
-    digest_cache: Mutex<BTreeMap<FileName, (Stamp, Digest)>>,
+    digest_cache: Mutex<BTreeMap<FileName, (FileStamp, Digest)>>,
 }
 
 /// What is wrong with a source's option `file`.
@@ -125,7 +125,7 @@ impl SourceFiles {
         now: Timestamp,
     ) -> Result<Digest, JobError> {
         let path = self.path(name);
-        let Some(stamp) = Stamp::of(&path) else {
+        let Some(stamp) = FileStamp::read(&path) else {
             return file_digest(&path);
         };
         if ledger.stamps.get(&name.0) == Some(&stamp)
@@ -160,10 +160,10 @@ impl SourceFiles {
         &self,
         names: &[FileName],
         now: Timestamp,
-    ) -> BTreeMap<String, Stamp> {
+    ) -> BTreeMap<String, FileStamp> {
         let mut stamps = BTreeMap::new();
         for name in names {
-            if let Some(stamp) = Stamp::of(&self.path(name))
+            if let Some(stamp) = FileStamp::read(&self.path(name))
                 && stamp.is_settled(now)
             {
                 stamps.insert(name.0.clone(), stamp);
@@ -184,7 +184,7 @@ impl SourceFiles {
     /// Like [`matches`](Self::matches), for an absolute path whose links have been resolved.
     pub(super) fn would_match(&self, path: &Path) -> bool {
         if !self.is_glob {
-            return resolve(&self.folder.join(&self.pattern)) == path;
+            return resolve_path(&self.folder.join(&self.pattern)) == path;
         }
         let Ok(relative) = path.strip_prefix(self.resolved_folder()) else {
             return false;
@@ -200,10 +200,10 @@ impl SourceFiles {
 
     fn resolved_folder(&self) -> PathBuf {
         // The `.` makes an empty path stand for the working directory.
-        resolve(&self.folder.join("."))
+        resolve_path(&self.folder.join("."))
     }
 
-    fn lock_cache(&self) -> MutexGuard<'_, BTreeMap<FileName, (Stamp, Digest)>> {
+    fn lock_cache(&self) -> MutexGuard<'_, BTreeMap<FileName, (FileStamp, Digest)>> {
         self.digest_cache
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

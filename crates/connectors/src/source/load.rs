@@ -35,7 +35,7 @@ pub(super) fn run(source: &FileSource, job: &JobContext) -> Result<Outcome, JobE
 
     let mut outcome = Outcome::default();
     if load.has_nothing_to_read(&plan, &observed)? {
-        outcome.observed = Some(observed);
+        outcome.validity.observed = Some(observed);
     } else {
         load.apply_confirmations(&mut plan)?;
         outcome = load.read_files(&mut plan)?;
@@ -44,12 +44,13 @@ pub(super) fn run(source: &FileSource, job: &JobContext) -> Result<Outcome, JobE
         stamps.retain(|name, _| ready_names.contains(name));
         plan.ledger.stamps = stamps;
         let schema = outcome.schema.as_ref();
-        plan.ledger.has_malformed_rows = schema.is_some_and(|schema| !schema.flaws.is_empty());
+        plan.ledger.has_malformed_rows =
+            schema.is_some_and(|schema| !schema.malformed_rows.is_empty());
 
-        outcome.observed = Some(listing.digest_after(&plan.ledger.applied));
+        outcome.validity.observed = Some(listing.digest_after(&plan.ledger.applied));
         outcome = outcome.with_cursor(&plan.ledger)?;
     }
-    outcome.is_partial = listing.unfinished.is_some();
+    outcome.coverage.is_partial = listing.unfinished.is_some();
     outcome.warnings.extend(listing.unfinished);
     Ok(outcome)
 }
@@ -97,8 +98,8 @@ impl<'a> FileLoad<'a> {
                 || plan.arrivals.is_out_of_order());
         }
 
-        let is_unchanged =
-            comparable_success.is_some_and(|last| last.outcome.observed.as_ref() == Some(observed));
+        let is_unchanged = comparable_success
+            .is_some_and(|last| last.outcome.validity.observed.as_ref() == Some(observed));
         let has_current_format = self.previous.settings.is_some();
         Ok(self.source.is_snapshot() && is_unchanged && has_current_format)
     }

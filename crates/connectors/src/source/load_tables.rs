@@ -150,7 +150,7 @@ fn carry_over_columns(
 /// Keeps the malformed rows of the files that the job does not read again.
 fn carry_over_malformed_rows(load: FileLoad<'_>, plan: &Plan, rows: &mut Rows<'_>) {
     let arrivals = &plan.arrivals;
-    for malformed_row in &load.job.previous().schema().flaws {
+    for malformed_row in &load.job.previous().schema().malformed_rows {
         let name = current_name(arrivals, &FileName(malformed_row.file.clone()));
         let is_present = arrivals.applied.contains_key(&name) && !arrivals.gone.contains(&name);
         let is_read_again =

@@ -28,7 +28,8 @@ use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_cursor::files::{Arrivals, FileLedger};
 use plimsoll_formats::Format;
 use plimsoll_handler::{
-    Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, Stamp,
+    Description, FileStamp, Handler, JobContext, ObserveContext, Product, ProjectError, Review,
+    Setup,
 };
 use plimsoll_rdf::{GraphBuilder, Source};
 
@@ -37,7 +38,7 @@ use self::listing::FileListing;
 use crate::tables::{Census, Mode, OptionError, RowOptions, TableSpec};
 
 /// The cursor of a source of files.
-type Ledger = FileLedger<Stamp, Census>;
+type Ledger = FileLedger<FileStamp, Census>;
 
 /// The handler of a `source` with a `file`.
 pub(crate) struct FileSource {
@@ -58,7 +59,7 @@ impl Handler for FileSource {
         Description::new()
             .as_source()
             .makes(product)
-            .tuned_by(&["max_deletions", "settle"])
+            .exclude_from_logic(&["max_deletions", "settle"])
             .reproducible(self.is_snapshot())
     }
 
@@ -95,7 +96,7 @@ impl Handler for FileSource {
         Ok(())
     }
 
-    fn observe_blocking(&self, context: &Look) -> Result<Option<Digest>, JobError> {
+    fn observe_blocking(&self, context: &ObserveContext) -> Result<Option<Digest>, JobError> {
         let ledger = context.load_cursor()?.unwrap_or_else(Ledger::empty);
         let may_be_empty = !self.is_snapshot();
         let names = self.files.list(may_be_empty)?;
@@ -204,5 +205,5 @@ fn changes_observation(ledger: &Ledger, listing: &FileListing, is_outdated: bool
 }
 
 fn tagged(digest: &Digest, tag: &str) -> Digest {
-    Digest::of([digest.as_str(), tag])
+    Digest::from_parts([digest.as_str(), tag])
 }

@@ -92,7 +92,7 @@ fn ledger_with_current_options(load: FileLoad<'_>) -> Ledger {
     Ledger {
         reading: source.spec.row_options_digest(),
         dialect: source.spec.dialect_digest(),
-        pattern: Digest::of(&source.spec.options.file),
+        pattern: Digest::from_parts(&source.spec.options.file),
         settings: Some(settings),
         ..load.previous.clone()
     }

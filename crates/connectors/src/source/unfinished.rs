@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plimsoll_contract::{Period, Timestamp};
-use plimsoll_handler::{Stamp, resolve};
+use plimsoll_handler::{FileStamp, resolve_path};
 
 /// How long to wait before looking again at a file that seems to be open.
 const RECHECK_DELAY: Duration = Duration::from_millis(100);
@@ -46,7 +46,7 @@ pub(super) fn first_unfinished(
     if paths.is_empty() {
         return None;
     }
-    let resolved_paths: Vec<PathBuf> = paths.iter().map(|path| resolve(path)).collect();
+    let resolved_paths: Vec<PathBuf> = paths.iter().map(|path| resolve_path(path)).collect();
     let mut open_files = files_open_for_writing();
     if resolved_paths.iter().any(|path| open_files.contains(path)) {
         // A process that is being started holds its parent's files for a moment.
@@ -60,7 +60,7 @@ pub(super) fn first_unfinished(
             return Some(UnfinishedFile { path, evidence });
         }
         if let Some(period) = settle
-            && let Some(stamp) = Stamp::of(path)
+            && let Some(stamp) = FileStamp::read(path)
             && now < period.after(stamp.changed_at())
         {
             let evidence = Evidence::ChangedWithin(period);

@@ -61,7 +61,7 @@ impl<'a> Columns<'a> {
             .filter(|_| !replaces);
         Self {
             declared,
-            gaps: Gaps::new(&before.gaps, replaces),
+            gaps: Gaps::new(&before.column_gaps, replaces),
             notes: vec![Notes::default(); columns.len()],
             indexes: columns
                 .iter()
@@ -281,8 +281,8 @@ impl<'a> Columns<'a> {
         }
         let in_use = self.names_in_use().cloned().collect();
         let mut schema = Schema::new(None, self.columns);
-        schema.gaps = self.gaps.finish(&in_use, self.declared);
-        schema.arrange(self.order);
+        schema.column_gaps = self.gaps.finish(&in_use, self.declared);
+        schema.set_column_order(self.order);
         schema
     }
 }

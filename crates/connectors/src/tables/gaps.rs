@@ -1,4 +1,4 @@
-//! Finds the [gaps](Gap) of a dataset: columns that it still has, and that some of its tables have
+//! Finds the [gaps](ColumnGap) of a dataset: columns that it still has, and that some of its tables have
 //! lost.
 //!
 //! A table with a header has lost each column of the earlier tables that the header lacks. Records
@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{ColumnType, Gap, Window};
+use plimsoll_contract::{ColumnGap, ColumnType, Window};
 
 use super::Rows;
 
@@ -106,51 +106,51 @@ impl Coverage {
             .filter(|name| !declared.contains_key(*name))
     }
 
-    fn shares_keys_with(&self, gap: &Gap) -> bool {
+    fn shares_keys_with(&self, gap: &ColumnGap) -> bool {
         self.is_in_sequence || gap.table == self.table
     }
 
     /// An older state of a row does not mend a newer one.
-    fn may_mend(&self, gap: &Gap) -> bool {
+    fn may_mend(&self, gap: &ColumnGap) -> bool {
         let is_older = self
             .window
-            .zip(gap.since)
+            .zip(gap.window_start)
             .is_some_and(|(window, since)| window.to <= since);
         self.shares_keys_with(gap) && !is_older
     }
 
-    fn add_gap(&self, column: &str, stand_ins: Names, gaps: &mut Vec<Gap>) {
+    fn add_gap(&self, column: &str, stand_ins: Names, gaps: &mut Vec<ColumnGap>) {
         let known = gaps
             .iter()
             .position(|gap| gap.column == column && self.shares_keys_with(gap));
         let index = known.unwrap_or_else(|| {
-            gaps.push(Gap::default());
+            gaps.push(ColumnGap::default());
             gaps.len() - 1
         });
         let gap = &mut gaps[index];
         if gap.keys.is_empty() {
             gap.column = column.into();
             gap.table.clone_from(&self.table);
-            gap.since = self.window.map(|window| window.from);
+            gap.window_start = self.window.map(|window| window.from);
         }
         if self.is_sparse {
-            gap.stand_ins.extend(stand_ins);
+            gap.replacement_fields.extend(stand_ins);
         }
         let room = self.max_keys.saturating_sub(gap.keys.len());
         gap.keys.extend(self.keys.iter().take(room).cloned());
     }
 }
 
-fn is_known_stand_in(name: &str, column: &str, gaps: &[Gap]) -> bool {
+fn is_known_stand_in(name: &str, column: &str, gaps: &[ColumnGap]) -> bool {
     gaps.iter()
-        .any(|gap| gap.column == column && gap.stand_ins.contains(name))
+        .any(|gap| gap.column == column && gap.replacement_fields.contains(name))
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Gaps {
-    standing: Vec<Gap>,
+    standing: Vec<ColumnGap>,
     /// Those from before a job that replaces every row.
-    replaced: Vec<Gap>,
+    replaced: Vec<ColumnGap>,
     /// The tables of a snapshot so far.
     snapshot: Vec<Coverage>,
     /// The stored columns, if stored rows stay beside those of a snapshot.
@@ -158,7 +158,7 @@ pub(super) struct Gaps {
 }
 
 impl Gaps {
-    pub(super) fn new(before: &[Gap], replaces: bool) -> Self {
+    pub(super) fn new(before: &[ColumnGap], replaces: bool) -> Self {
         if replaces {
             Self {
                 replaced: before.to_vec(),
@@ -183,10 +183,10 @@ impl Gaps {
     }
 
     /// The gaps that the job leaves in the columns that are `in_use`.
-    pub(super) fn finish(self, in_use: &Names, declared: &Declared) -> Vec<Gap> {
+    pub(super) fn finish(self, in_use: &Names, declared: &Declared) -> Vec<ColumnGap> {
         let mut gaps = self.standing.clone();
         if self.kept_columns.is_some() {
-            let is_read_again = |gap: &Gap| {
+            let is_read_again = |gap: &ColumnGap| {
                 self.snapshot
                     .iter()
                     .any(|table| table.shares_keys_with(gap))
@@ -203,16 +203,16 @@ impl Gaps {
         }
         gaps.retain(|gap| {
             let has_stand_in = gap
-                .stand_ins
+                .replacement_fields
                 .iter()
                 .any(|name| !declared.contains_key(name));
-            let has_header_rows = gap.stand_ins.is_empty() && !gap.keys.is_empty();
+            let has_header_rows = gap.replacement_fields.is_empty() && !gap.keys.is_empty();
             in_use.contains(&gap.column) && (has_stand_in || has_header_rows)
         });
         gaps
     }
 
-    fn find_in_snapshot(&self, column: &String, declared: &Declared, gaps: &mut Vec<Gap>) {
+    fn find_in_snapshot(&self, column: &String, declared: &Declared, gaps: &mut Vec<ColumnGap>) {
         let has_it = |table: &Coverage| table.columns.contains(column);
         let lacks_it = |table: &Coverage| !table.keys.is_empty() && !has_it(table);
         if !self.snapshot.iter().any(lacks_it) {

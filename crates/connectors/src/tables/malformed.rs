@@ -20,7 +20,7 @@ pub(super) fn check_count(malformed_rows: &[MalformedRow]) -> Result<(), JobErro
         Some(last) if malformed_rows.len() > MAX_STANDING => Err(JobError::permanent(format!(
             "{}: {}; more than {MAX_STANDING} rows are malformed or have a bad key, so check \
              the option `key`",
-            last.place(),
+            last.location(),
             last.cause
         ))),
         _ => Ok(()),
@@ -47,10 +47,10 @@ pub(super) fn explain_hold(error: JobError, malformed_rows: &[MalformedRow]) -> 
             0 => "1 row is".into(),
             more => format!("{} rows are", more + 1),
         };
-        error.reworded(|hold| {
+        error.map_message(|hold| {
             format!(
                 "{hold}. {rows} left out for {reason} ({}: {})",
-                first.place(),
+                first.location(),
                 first.cause
             )
         })
@@ -145,7 +145,7 @@ fn warnings(malformed_rows: &[MalformedRow]) -> impl Iterator<Item = String> {
         };
         Some(format!(
             "{}: {}; the row is {fate}{more}",
-            first.place(),
+            first.location(),
             first.cause
         ))
     })

@@ -159,9 +159,9 @@ impl<'a> Rows<'a> {
         malformed::check_count(&standing)?;
         let mut schema = self.columns.finish(&mut self.outcome.warnings);
         schema.class.clone_from(&spec.options.class);
-        schema.space.clone_from(&spec.options.space_column);
+        schema.space_column.clone_from(&spec.options.space_column);
         schema.edges.clone_from(&spec.edges);
-        schema.flaws = standing;
+        schema.malformed_rows = standing;
         schema
             .key
             .extend(spec.options.key.0.iter().filter(|_| !is_prefixed).cloned());

@@ -165,14 +165,14 @@ impl TableSpec {
             &options.encoding,
             self.delimiter,
         );
-        Digest::of([format!("{dialect:?}")])
+        Digest::from_parts([format!("{dialect:?}")])
     }
 
     /// Returns a digest of `key` and `nulls`, which decide what rows become. Cursors store it.
     pub(crate) fn row_options_digest(&self) -> Digest {
-        let key = Digest::of(&self.options.key.0);
-        let nulls = Digest::of(&self.options.nulls.0);
-        Digest::of([key.as_str(), nulls.as_str()])
+        let key = Digest::from_parts(&self.options.key.0);
+        let nulls = Digest::from_parts(&self.options.nulls.0);
+        Digest::from_parts([key.as_str(), nulls.as_str()])
     }
 
     /// Records the digest of `key` and `nulls` in a cursor's field.

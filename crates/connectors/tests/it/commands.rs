@@ -37,7 +37,7 @@ fn run_order(scratch: &Scratch, control: &Control) -> RunReport {
         clock,
     } = scratch.open();
     store.control("work", control).unwrap();
-    block_on(Runner::new(project, store, clock).without_looking().run()).unwrap()
+    block_on(Runner::new(project, store, clock).without_observing().run()).unwrap()
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_program_gets_its_inputs_as_files_behind_their_gates_and_its_output_is_a_dat
             &shop,
             "copy: { destination: { dataset: work, file: copy.csv } }",
         );
-        assert!(shop.report().is_fine());
+        assert!(shop.report().is_success());
         assert_eq!(shop.read("copy.csv"), GOOD_ORDERS);
         assert_eq!(shop.run().len(), 0);
         shop.edit("orders.csv", "o3,c1,999\n", "").run();
@@ -238,7 +238,7 @@ fn a_stream_that_fails_fifteen_times_is_stopped_tried_about_daily_and_reset_by_r
             .node("work")
             .unwrap()
             .agenda
-            .streams
+            .failing_streams
             .is_empty()
     );
     let error = scratch.write("work.sh", "exit 1").error();

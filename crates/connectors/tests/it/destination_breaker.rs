@@ -22,7 +22,12 @@ fn payments_project(nodes: &str) -> Scratch {
          quality: {{ check: {{ dataset: pay, checks: [ {{ column: amount, min: 0 }} ] }} }}
          {nodes}"
     ));
-    assert!(scratch.write("pay.csv", payments(100)).report().is_fine());
+    assert!(
+        scratch
+            .write("pay.csv", payments(100))
+            .report()
+            .is_success()
+    );
     scratch
 }
 
@@ -41,7 +46,7 @@ fn a_quarantine_of_most_rows_is_held_until_it_is_confirmed() {
         "{error}"
     );
     assert!(error.ends_with("run `plimsoll confirm out`"), "{error}");
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
     assert_eq!(exported_row_count(&scratch), 100);
 
     // The confirmation covers what was shown, and no more.
@@ -50,7 +55,7 @@ fn a_quarantine_of_most_rows_is_held_until_it_is_confirmed() {
         .edit("plimsoll.yaml", "min: 61", "min: 91")
         .error();
     assert!(error.contains("90 of"), "{error}");
-    assert!(scratch.confirm("out").report().is_fine());
+    assert!(scratch.confirm("out").report().is_success());
     assert_eq!(exported_row_count(&scratch), 10);
 }
 
@@ -60,9 +65,9 @@ fn mending_the_rule_lifts_the_hold() {
         "out: {{ destination: {{ dataset: pay, file: out.csv }}, {QUARANTINE} }}"
     ));
     scratch.edit("plimsoll.yaml", "min: 0", "min: 1000");
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
     scratch.edit("plimsoll.yaml", "min: 1000", "min: 51");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_eq!(exported_row_count(&scratch), 50);
 }
 
@@ -114,7 +119,12 @@ fn a_model_or_a_view_that_loses_or_blanks_most_rows_is_held() {
         for (from, to, expected) in edits {
             let error = scratch.edit("plimsoll.yaml", from, to).error();
             assert!(error.contains(expected), "{error}");
-            assert!(scratch.write("plimsoll.yaml", &project).report().is_fine());
+            assert!(
+                scratch
+                    .write("plimsoll.yaml", &project)
+                    .report()
+                    .is_success()
+            );
             assert_eq!(scratch.read("out.csv"), export);
         }
     }
@@ -128,11 +138,11 @@ fn a_column_that_vanishes_is_held_however_few_rows_there_are() {
          out: { destination: { dataset: pay, file: out.csv } }",
     );
     scratch.write("pay.csv", "id,amount\n1,10\n2,20\n");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     let error = scratch.write("pay.csv", "id,amt\n1,10\n2,20\n").error();
     assert!(error.contains("blank `amount` in 2 of the 2"), "{error}");
     assert_eq!(scratch.read("out.csv"), "id,amount\n1,10\n2,20\n");
-    assert!(scratch.confirm("out").report().is_fine());
+    assert!(scratch.confirm("out").report().is_success());
     assert_eq!(scratch.read("out.csv"), "id,amt\n1,10\n2,20\n");
 }
 
@@ -142,11 +152,11 @@ fn deletions_that_were_confirmed_at_the_source_pass_once() {
         "net: { model: { sql: SELECT * FROM pay, key: id } }
          out: { destination: { dataset: net, file: out.csv } }",
     );
-    assert!(!scratch.write("pay.csv", payments(30)).report().is_fine());
-    assert!(scratch.confirm("pay").report().is_fine());
+    assert!(!scratch.write("pay.csv", payments(30)).report().is_success());
+    assert!(scratch.confirm("pay").report().is_success());
     assert_eq!(exported_row_count(&scratch), 30);
     scratch.edit("plimsoll.yaml", "FROM pay", "FROM pay WHERE id < 5");
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
 }
 
 #[test]
@@ -154,7 +164,7 @@ fn max_deletions_sets_the_limit() {
     let scratch = payments_project(&format!(
         "out: {{ destination: {{ dataset: pay, file: out.csv, max_deletions: 2 }}, {QUARANTINE} }}"
     ));
-    assert!(scratch.write("pay.csv", payments(98)).report().is_fine());
+    assert!(scratch.write("pay.csv", payments(98)).report().is_success());
     // Rows that are added do not make up for those that go.
     let error = scratch
         .write("pay.csv", payments(120))
@@ -163,7 +173,7 @@ fn max_deletions_sets_the_limit() {
     assert!(error.contains("3 of"), "{error}");
     scratch.edit("plimsoll.yaml", "max_deletions: 2", "max_deletions: 100%");
     scratch.edit("plimsoll.yaml", "min: 4", "min: 1000");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_eq!(exported_row_count(&scratch), 0);
 }
 
@@ -177,15 +187,15 @@ fn rejects_that_are_all_mended_and_a_new_file_are_not_held() {
         .report();
     assert_eq!(exported_row_count(&scratch), 100);
     scratch.edit("plimsoll.yaml", "min: 1000", "min: 0");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     scratch.edit("plimsoll.yaml", ", rows: quarantined", "");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     scratch.edit("plimsoll.yaml", "out.csv", "new.csv").edit(
         "plimsoll.yaml",
         "min: 0",
         "min: 1000",
     );
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }
 
 #[test]
@@ -203,7 +213,7 @@ fn a_webhook_is_sent_nothing_while_it_is_held() {
     let error = scratch.edit("plimsoll.yaml", "min: 0", "min: 61").error();
     assert!(error.contains("delete 60 of the 100"), "{error}");
     assert!(bodies.lock().unwrap().is_empty());
-    assert!(scratch.confirm("out").report().is_fine());
+    assert!(scratch.confirm("out").report().is_success());
     assert_eq!(
         bodies.lock().unwrap().concat().matches("deleted").count(),
         60
@@ -253,7 +263,12 @@ fn a_confirmation_does_not_cover_a_loss_that_another_source_causes_in_the_same_r
         "plimsoll.yaml",
         "  out: { destination: { dataset: net, file: out.csv } }",
     );
-    assert!(scratch.write("tags.csv", payments(200)).report().is_fine());
+    assert!(
+        scratch
+            .write("tags.csv", payments(200))
+            .report()
+            .is_success()
+    );
 
     scratch.write("tags.csv", payments(10)).write(
         "pay.csv",

@@ -16,7 +16,7 @@ fn numbered(count: usize) -> String {
 fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
     let scratch = copying("file: in.csv, key: id");
     scratch.write("in.csv", numbered(100)).report();
-    assert!(scratch.write("in.csv", numbered(50)).report().is_fine());
+    assert!(scratch.write("in.csv", numbered(50)).report().is_success());
     let complete_through = || {
         let state = scratch.store().node("rows").unwrap();
         state.agenda.completeness.time()
@@ -39,7 +39,7 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
         "the snapshot is empty, and would delete all 50 rows, so it is held; \
          if it is right, run `plimsoll confirm rows`"
     );
-    assert!(scratch.confirm_source().report().is_fine());
+    assert!(scratch.confirm_source().report().is_success());
     assert_eq!(scratch.read("out/copy.csv"), "id\n");
 
     // A confirmation is spent, and a limit that is set counts at any size.
@@ -47,7 +47,7 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
         .edit("plimsoll.yaml", "key: id", "key: id, max_deletions: 25%")
         .write("in.csv", numbered(4))
         .report();
-    assert!(scratch.write("in.csv", numbered(3)).report().is_fine());
+    assert!(scratch.write("in.csv", numbered(3)).report().is_success());
     let error = scratch.write("in.csv", numbered(2)).error();
     assert!(
         error.starts_with("the snapshot would delete 1 of 3 rows"),
@@ -56,7 +56,7 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
     scratch
         .edit("plimsoll.yaml", "25%", "100%")
         .write("in.csv", numbered(0));
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_file_is_not_taken_before_it_has_settled() {
         error,
         "in.csv changed less than 10 minutes ago, so it is not taken yet"
     );
-    assert!(scratch.wait(600).report().is_fine());
+    assert!(scratch.wait(600).report().is_success());
 }
 
 #[test]

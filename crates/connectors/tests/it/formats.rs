@@ -158,7 +158,7 @@ fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
         "in.xlsx: the table could be on any of the sheets `Orders`, `Old`; name one with `sheet`"
     );
     scratch.edit("plimsoll.yaml", "key: id", "key: id, sheet: orders");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }
 
 #[test]
@@ -232,7 +232,12 @@ fn parquet_keeps_its_types_to_the_last_digit() {
 #[test]
 fn a_malformed_row_is_a_finding_that_shuts_a_gate_and_costs_no_other_row() {
     let scratch = shop("block");
-    assert!(scratch.write("orders.csv", GOOD_ORDERS).report().is_fine());
+    assert!(
+        scratch
+            .write("orders.csv", GOOD_ORDERS)
+            .report()
+            .is_success()
+    );
     let dirty = "id,customer,total\no1,\"c1,1.50\no4,c1,4\no5,c1,5,5\n\"o6\",\"c1\",6\n";
     let warnings = scratch.write("orders.csv", dirty).warnings();
     assert!(
@@ -253,7 +258,12 @@ fn a_malformed_row_is_a_finding_that_shuts_a_gate_and_costs_no_other_row() {
     // The last good state of `o1` stays, and `o3` has really gone.
     assert_eq!(scratch.rows("orders"), ["o1,c1,1.50", "o4,c1,4", "o6,c1,6"]);
     assert_eq!(scratch.read("out.csv"), GOOD_ORDERS);
-    assert!(scratch.write("orders.csv", GOOD_ORDERS).report().is_fine());
+    assert!(
+        scratch
+            .write("orders.csv", GOOD_ORDERS)
+            .report()
+            .is_success()
+    );
     assert_eq!(
         scratch.finding_lines("quality"),
         ["o3 total MaxInclusive 999"]
@@ -286,7 +296,7 @@ fn a_malformed_change_stands_until_its_row_comes_again() {
         ["orders.csv:3 malformed row o2,c1"]
     );
     scratch.write("orders3.csv", "id,customer,total\no2,c1,1\n");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn settled(scratch: &Scratch) -> Vec<String> {
 fn backfill(scratch: &Scratch, days: Range<i64>) -> Vec<String> {
     scratch.control(
         "rows",
-        Control::Unload(Window::new(day(days.start), day(days.end))),
+        Control::ForgetBackfill(Window::new(day(days.start), day(days.end))),
     );
     let parts = days.map(|number| Window::new(day(number), day(number + 1)));
     settled(scratch.control("rows", Control::Backfill(parts.collect())))

@@ -79,7 +79,7 @@ fn a_later_file_of_changes_settles_a_repeated_key_in_the_same_run_or_in_another(
         let scratch = gated(CHANGES, "block");
         scratch.write("in1.csv", "id,v\na,1\na,2\n");
         if runs_between {
-            assert!(!scratch.report().is_fine());
+            assert!(!scratch.report().is_success());
         }
         assert_eq!(
             scratch.write("in2.csv", "id,v\na,3\n").settled_copy(),
@@ -108,7 +108,12 @@ fn no_number_of_other_malformed_rows_evicts_a_finding() {
     scratch.write("in-a.csv", "id,v\na0,a\na1,a,x\n").report();
     scratch.write("in-b.csv", numbered("")).report();
     assert_eq!(scratch.findings("quality").len(), 1001);
-    assert!(!scratch.write("in-c.csv", numbered(",x")).report().is_fine());
+    assert!(
+        !scratch
+            .write("in-c.csv", numbered(",x"))
+            .report()
+            .is_success()
+    );
     assert_eq!(
         scratch.finding_lines("quality"),
         ["in-a.csv:3 malformed row a1,a,x"]

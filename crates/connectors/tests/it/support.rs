@@ -28,7 +28,7 @@ impl HeldSource for Scratch {
         assert_eq!(self.error(), reason);
 
         let state = self.store().node("rows").unwrap();
-        assert!(state.held().is_some(), "{reason}");
+        assert!(state.held_deletions().is_some(), "{reason}");
         assert_eq!(self.read("out/copy.csv"), export_before);
         reason
     }

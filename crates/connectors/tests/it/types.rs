@@ -119,7 +119,7 @@ fn a_computed_column_has_the_type_of_todays_values() {
     );
     for (zip, expected) in [("5000", "5000"), ("01234", "\"01234\""), ("5000", "5000")] {
         scratch.write("in.csv", format!("id,zip\na,{zip}\n"));
-        assert!(scratch.report().is_fine());
+        assert!(scratch.report().is_success());
         assert_eq!(
             scratch.read("out.jsonl"),
             format!("{{\"id\":\"a\",\"zip\":{expected}}}\n")

@@ -4,7 +4,7 @@
 //! be read: put the old name back with `#[serde(rename = "...")]`, and leave the literal alone.
 
 use plimsoll_contract::{
-    Agenda, Build, Deployment, Finding, Job, Record, Scan, Schema, SyncPayload, Tally,
+    Agenda, Deployment, Finding, Job, PartitionBuild, Record, Scan, Schema, SyncPayload, Tally,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -279,7 +279,7 @@ fn a_schema() {
 
 #[test]
 fn a_partitions_build() {
-    assert_round_trip::<Build>(&json!({
+    assert_round_trip::<PartitionBuild>(&json!({
         "window": window(),
         "logic": DIGEST,
         "at": TIME,

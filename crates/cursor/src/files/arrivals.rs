@@ -163,7 +163,7 @@ mod tests {
     fn compare(previous: &AppliedFiles, files: &[(&str, &str)]) -> Arrivals {
         let mut ready = Vec::new();
         for (name, content) in files {
-            ready.push((FileName(name.to_string()), Digest::of([content])));
+            ready.push((FileName(name.to_string()), Digest::from_parts([content])));
         }
         let listed: Vec<FileName> = ready.iter().map(|(name, _)| name.clone()).collect();
         Arrivals::find(previous, &listed, &ready)

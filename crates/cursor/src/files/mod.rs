@@ -21,7 +21,7 @@ use crate::{Cursor, kinds};
 
 /// The files that a source has applied, and the options that it read them under.
 ///
-/// The source chooses two types. A `Stamp` is what the file system says of a file, and changes with
+/// The source chooses two types. A `FileStamp` is what the file system says of a file, and changes with
 /// any write. A `Census` counts the types of a column's cells.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -171,7 +171,7 @@ pub fn digest_of_files(files: &AppliedFiles) -> Digest {
         .collect();
     // The digests that stores already hold have the names in byte order.
     parts.sort_unstable();
-    Digest::of(parts.into_iter().flatten())
+    Digest::from_parts(parts.into_iter().flatten())
 }
 
 /// Marks each file that has the content of an earlier one and nearly its name, such as `a (1).csv`
@@ -254,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_rebuild_forgets_the_files_that_are_gone() {
-        let content = Digest::of(["rows"]);
+        let content = Digest::from_parts(["rows"]);
         let mut ledger = FileLedger::<(), ()>::empty();
         for file in ["a.csv", "b.csv"] {
             let applied = AppliedFile::new(content.clone());

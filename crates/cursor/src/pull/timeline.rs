@@ -126,7 +126,7 @@ mod tests {
     }
 
     fn request() -> Digest {
-        Digest::of(["GET /orders"])
+        Digest::from_parts(["GET /orders"])
     }
 
     fn timeline(start: i64, now: i64) -> Timeline {
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn a_later_start_or_another_request_outdates_the_rows() {
         let mut cursor = loaded();
-        let other = Digest::of(["GET /refunds"]);
+        let other = Digest::from_parts(["GET /refunds"]);
         assert_eq!(cursor.outdated_by(time(10), &request()), None);
         assert_eq!(
             cursor.outdated_by(time(11), &request()),
@@ -180,7 +180,7 @@ mod tests {
         let mut timeline = timeline(10, 30);
         timeline.backfill = Some(window(1, 2));
 
-        let windows = timeline.backfill_only(&mut cursor, Digest::of(["GET /refunds"]));
+        let windows = timeline.backfill_only(&mut cursor, Digest::from_parts(["GET /refunds"]));
 
         assert_eq!(windows, [window(1, 2)]);
         assert_eq!(cursor, loaded());

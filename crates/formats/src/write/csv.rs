@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_contract::spreadsheet_text;
+use plimsoll_contract::escape_formula;
 
 use crate::BUFFER_BYTES;
 
@@ -39,7 +39,7 @@ impl<W: Write> CsvWriter<W> {
     pub fn write_row<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
         for cell in cells {
             if self.escapes_formulas {
-                self.writer.write_field(spreadsheet_text(cell).as_bytes())?;
+                self.writer.write_field(escape_formula(cell).as_bytes())?;
             } else {
                 self.writer.write_field(cell)?;
             }

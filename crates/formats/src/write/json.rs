@@ -25,7 +25,7 @@ fn json_value(kind: &ColumnType, cell: &str) -> String {
     if !fits(kind, cell) {
         return Value::from(cell).to_string();
     }
-    let standard = kind.standard_form(cell);
+    let standard = kind.normalize(cell);
     match kind {
         ColumnType::Json => compact(cell),
         ColumnType::Boolean => matches!(&*standard, "true" | "1").to_string(),

@@ -246,7 +246,7 @@ struct Moment {
 
 impl Moment {
     fn parse(cell: &str) -> Option<Self> {
-        let standard = ColumnType::Timestamp.standard_form(cell);
+        let standard = ColumnType::Timestamp.normalize(cell);
         let pieces = Pieces::parse(&*standard).ok()?;
         let local = pieces.date().to_datetime(pieces.time()?);
         let offset = pieces.to_numeric_offset();

@@ -15,7 +15,7 @@ pub(super) fn let_checks_catch_up(planned: &Planned<'_>, decisions: &mut [Decisi
     for check in awaited_checks(planned, decisions) {
         for &input in dag.upstream_of(check) {
             // An input that is a check itself has its own gates to open.
-            let is_check = dag.nodes()[input].scans.is_some();
+            let is_check = dag.nodes()[input].scan_policy.is_some();
             let decision = &mut decisions[input];
             if !is_check && can_be_put_off(&decision.action) {
                 let check_name = dag.name_of(check);
@@ -36,7 +36,7 @@ fn awaited_checks(planned: &Planned<'_>, decisions: &[Decision]) -> Vec<usize> {
             continue;
         }
         for name in node.gate_checks() {
-            if let Some(check) = planned.dag.place(name)
+            if let Some(check) = planned.dag.index_of(name)
                 && is_syncing(planned, check, &decisions[check].action)
             {
                 checks.push(check);
@@ -53,7 +53,7 @@ fn awaited_checks(planned: &Planned<'_>, decisions: &[Decision]) -> Vec<usize> {
 /// A historic scan, or a wait for a retry, would hold the check's inputs up for too long.
 fn is_syncing(planned: &Planned<'_>, check: usize, action: &Action) -> bool {
     let state = planned.states[check];
-    if state.scanning().is_some() {
+    if state.active_scan_job().is_some() {
         return false;
     }
     match action {
@@ -72,6 +72,6 @@ fn can_be_put_off(action: &Action) -> bool {
     };
     matches!(
         job.cause,
-        Cause::Look | Cause::Push(_) | Cause::Schedule(_) | Cause::Upstream
+        Cause::Poll | Cause::Push(_) | Cause::Schedule(_) | Cause::Upstream
     )
 }

@@ -64,11 +64,11 @@ impl<'a> NodeContext<'a> {
             && input.name() == name
         {
             // A new version changes nothing for the reader until its rows are released.
-            if success.spec.scope.horizons.get(name) == Some(&released) {
+            if success.spec.scope.released_versions.get(name) == Some(&released) {
                 return None;
             }
             // Rows that have already waited for completeness do not wait for the policy too.
-            if success.outcome.held.contains_key(name) {
+            if success.outcome.withheld.until_complete.contains_key(name) {
                 return Some(due_at_once);
             }
         } else {
@@ -102,10 +102,10 @@ impl<'a> NodeContext<'a> {
     ) -> Option<InputChange<'a>> {
         let changes = self
             .state
-            .stale
+            .pending_changes
             .iter()
             .filter(|change| change.input == input.name());
-        let recorded_at = changes.map(|change| change.since).min();
+        let recorded_at = changes.map(|change| change.changed_at).min();
 
         // The store records changes only for an input that had a policy when the last job ran. If
         // the policy is newer, the change is taken to be as old as it can be.

@@ -14,7 +14,7 @@ use plimsoll_contract::{Completeness, Job, Timestamp, Version};
 use super::Planned;
 use super::context::NodeContext;
 use super::summary::{Activity, NodeSummary};
-use crate::{Counting, Dag, Input, Node};
+use crate::{CompletenessOptions, Dag, Input, Node};
 
 /// Returns for each node whether any decision depends on its completeness.
 pub(super) fn needed_for_decisions(dag: &Dag) -> Vec<bool> {
@@ -91,7 +91,7 @@ impl NodeContext<'_> {
         } else {
             success.started_at
         };
-        Some(Completeness::of(&self.node.name, time))
+        Some(Completeness::for_origin(&self.node.name, time))
     }
 
     /// A poll that finds a source's data unchanged is as good as a job that finds nothing new.
@@ -101,18 +101,18 @@ impl NodeContext<'_> {
         polled_at: Option<Timestamp>,
     ) -> Option<Timestamp> {
         let is_unchanged =
-            self.observed.is_some() && self.observed == success.outcome.observed.as_ref();
-        if !is_unchanged || success.outcome.is_partial || !self.reacts_to_external_data() {
+            self.observed.is_some() && self.observed == success.outcome.validity.observed.as_ref();
+        if !is_unchanged || success.outcome.coverage.is_partial || !self.reacts_to_external_data() {
             return None;
         }
-        Some(self.node.counting.lag.before(polled_at?))
+        Some(self.node.completeness.settling_lag.before(polled_at?))
     }
 
     /// A node with nothing stored counts as an origin without a time, which holds its readers back.
     fn stored_completeness(&self) -> Completeness {
         let stored = &self.state.agenda.completeness;
         if stored.is_empty() {
-            Completeness::of(&self.node.name, None)
+            Completeness::for_origin(&self.node.name, None)
         } else {
             stored.clone()
         }
@@ -128,15 +128,15 @@ impl Planned<'_> {
         if node.is_source {
             return None;
         }
-        let options = &node.counting;
+        let options = &node.completeness;
 
         let mut inherited = self.unknown_completeness.clone();
         for &input in self.dag.upstream_of(index) {
             if !self.is_excluded(input, options) {
-                inherited = inherited.meet(&self.completeness[input]);
+                inherited = inherited.merge_earliest(&self.completeness[input]);
             }
         }
-        for input in node.inputs.iter().filter(|input| input.holds()) {
+        for input in node.inputs.iter().filter(|input| input.may_hold_back()) {
             if let Some(producer) = self.dag.index_before(&input.dataset, index) {
                 inherited = self.limit_to_released(inherited, input, producer);
             }
@@ -164,7 +164,8 @@ impl Planned<'_> {
         if is_holding_back {
             let released_through = self.released_through(input, producer);
             for (origin, _) in self.completeness[producer].origins() {
-                inherited = inherited.meet(&Completeness::of(origin, released_through));
+                inherited =
+                    inherited.merge_earliest(&Completeness::for_origin(origin, released_through));
             }
         }
         inherited
@@ -175,10 +176,10 @@ impl Planned<'_> {
         &self,
         inherited: &Completeness,
         index: usize,
-        options: &Counting,
+        options: &CompletenessOptions,
     ) -> Completeness {
         let reachable = self.upstream_avoiding_excluded(index, options);
-        inherited.only(|origin| {
+        inherited.filter_origins(|origin| {
             let is_included = match &options.include {
                 Some(datasets) => self.origins_of(datasets).any(|included| included == origin),
                 None => true,
@@ -186,13 +187,17 @@ impl Planned<'_> {
             is_included
                 && self
                     .dag
-                    .place(origin)
+                    .index_of(origin)
                     .is_some_and(|index| reachable.contains(&index))
         })
     }
 
     /// Returns the nodes upstream of `index` to which some path avoids all excluded datasets.
-    fn upstream_avoiding_excluded(&self, index: usize, options: &Counting) -> HashSet<usize> {
+    fn upstream_avoiding_excluded(
+        &self,
+        index: usize,
+        options: &CompletenessOptions,
+    ) -> HashSet<usize> {
         let mut reachable = HashSet::new();
         let mut to_visit = vec![index];
         while let Some(node) = to_visit.pop() {
@@ -205,7 +210,7 @@ impl Planned<'_> {
         reachable
     }
 
-    fn is_excluded(&self, index: usize, options: &Counting) -> bool {
+    fn is_excluded(&self, index: usize, options: &CompletenessOptions) -> bool {
         options.exclude.contains(&self.dag.nodes()[index].name)
     }
 
@@ -213,7 +218,7 @@ impl Planned<'_> {
     fn origins_of(&self, datasets: &[String]) -> impl Iterator<Item = &str> {
         datasets
             .iter()
-            .filter_map(|name| self.completeness.get(self.dag.place(name)?))
+            .filter_map(|name| self.completeness.get(self.dag.index_of(name)?))
             .flat_map(Completeness::origins)
             .map(|(origin, _)| origin)
     }
@@ -221,7 +226,7 @@ impl Planned<'_> {
     /// Returns the last version that an input lets through of the dataset at `producer`.
     pub(super) fn released_version(&self, input: &Input, producer: usize) -> Version {
         let released_through = self.released_through(input, producer);
-        let versions = &self.states[producer].versions;
+        let versions = &self.states[producer].retained_versions;
         let count = versions.partition_point(|(_, as_of)| Some(*as_of) <= released_through);
         match versions[..count].last() {
             Some((version, _)) => *version,
@@ -238,7 +243,7 @@ impl Planned<'_> {
         if awaits_first_completeness {
             return None;
         }
-        match input.hold.as_deref() {
+        match input.hold_until_complete.as_deref() {
             None => Some(Timestamp::MAX),
             Some([]) => self.completeness[producer].time(),
             Some(datasets) => self.time_reflected_by(producer, datasets),

@@ -5,7 +5,7 @@ use plimsoll_contract::{Completeness, Digest, Job, JobId, NodeState, Timestamp, 
 use super::input_state::InputState;
 use super::partitions::Backlog;
 use super::{InputVersions, Planned};
-use crate::{Dag, Node, Pace, State, Trigger};
+use crate::{Dag, Node, PlanMode, State, Trigger};
 
 /// One node, with its stored state and the current state of its inputs.
 pub(super) struct NodeContext<'a> {
@@ -28,7 +28,7 @@ pub(super) struct NodeContext<'a> {
     pub(super) backlog: Backlog,
     /// The digest of the node's external data, if that has been polled since its last job.
     pub(super) observed: Option<&'a Digest>,
-    pub(super) mode: Pace,
+    pub(super) mode: PlanMode,
     pub(super) now: Timestamp,
     /// Ticks and pushes after this time do not make the node due.
     pub(super) due_cutoff: Timestamp,
@@ -64,14 +64,14 @@ impl<'a> NodeContext<'a> {
             inherited_completeness: None,
             backlog: Backlog::default(),
             observed: state.observed.get(&node.name),
-            mode: state.pace,
+            mode: state.mode,
             now,
-            due_cutoff: state.horizon.unwrap_or(now),
+            due_cutoff: state.due_cutoff.unwrap_or(now),
         };
         if planned.is_completeness_wanted[index] {
             context.inherited_completeness = planned.inherited_completeness(index);
         }
-        if let Some(partitioning) = node.builds()
+        if let Some(partitioning) = node.job_partitioning()
             && node.paused.is_none()
         {
             context.backlog = context.find_backlog(partitioning);
@@ -91,7 +91,7 @@ impl<'a> NodeContext<'a> {
     ///
     /// A change that the input's policy ignores does not count against that.
     pub(super) fn is_current(&self) -> bool {
-        if self.node.builds().is_some() {
+        if self.node.job_partitioning().is_some() {
             return self.last_success().is_some() && !self.backlog.is_behind;
         }
         if self.node.is_view {
@@ -112,13 +112,13 @@ impl<'a> NodeContext<'a> {
     /// A scheduled source normally waits for its tick, but a run polls that too.
     pub(super) fn reacts_to_external_data(&self) -> bool {
         let is_polled_by_run =
-            self.node.is_source && !self.is_manual() && matches!(self.mode, Pace::Run(_));
+            self.node.is_source && !self.is_manual() && matches!(self.mode, PlanMode::Run(_));
         self.node.trigger.follows_upstream() || is_polled_by_run
     }
 
     /// Whether the plan is for a [run](crate::PlanMode::Run) that began after this job.
     pub(super) fn predates_this_run(&self, job: JobId) -> bool {
-        matches!(self.mode, Pace::Run(last_before_run) if job <= last_before_run)
+        matches!(self.mode, PlanMode::Run(last_before_run) if job <= last_before_run)
     }
 
     /// Returns the first tick of the node's schedule that its jobs have not used up.
@@ -129,7 +129,7 @@ impl<'a> NodeContext<'a> {
             return None;
         };
         let agenda = &self.state.agenda;
-        let used_through = match agenda.updated {
+        let used_through = match agenda.last_update {
             Some(update) => update.ticks_used_through,
             None => self.state.last.as_ref()?.ended_at?,
         };

@@ -15,7 +15,7 @@ use super::Planned;
 use super::context::NodeContext;
 use super::proposal::Proposal;
 use super::summary::{Activity, NodeSummary, Stop};
-use crate::{Action, Pace, Pause};
+use crate::{Action, Pause, PlanMode};
 
 /// Decides about one node, given the results for all the nodes upstream of it.
 pub(super) struct Decider<'a> {
@@ -54,13 +54,13 @@ impl<'a> Decider<'a> {
     fn propose_while_busy(&self) -> Option<Proposal> {
         let state = self.context.state;
         if let Some(job) = state.lock_holder() {
-            if self.is_for_later_tick(job) && state.scanning().is_none() && !self.is_paused {
+            if self.is_for_later_tick(job) && state.active_scan_job().is_none() && !self.is_paused {
                 return Some(Proposal::up_to_date());
             }
             return Some(self.keep_or_withdraw(job));
         }
 
-        let scan_job = state.scanning()?;
+        let scan_job = state.active_scan_job()?;
         if self.is_paused {
             return Some(self.keep_or_withdraw(scan_job));
         }
@@ -85,7 +85,7 @@ impl<'a> Decider<'a> {
     pub(super) fn is_for_later_tick(&self, job: &Job) -> bool {
         let context = self.context;
         let is_later = matches!(job.spec.cause, Cause::Schedule(tick) if tick > context.due_cutoff);
-        is_later && context.node.is_source && context.mode != Pace::Serve
+        is_later && context.node.is_source && context.mode != PlanMode::Serve
     }
 
     /// Waits for an active job, or withdraws it if it has not started and no longer should.
@@ -136,6 +136,7 @@ impl<'a> Decider<'a> {
         let has_other_rules = success.spec.logic != self.context.dag.nodes()[check].logic;
         let has_expired = success
             .outcome
+            .validity
             .expires_at
             .is_some_and(|time| time <= self.context.now);
         has_other_rules || has_expired
@@ -174,8 +175,8 @@ impl<'a> Decider<'a> {
     /// Returns an input that is about to change, and that the node should wait for.
     fn changing_input(&self, proposal: &Proposal) -> Option<usize> {
         // Deploying rules and queueing a scan read no data, so a server does both at once.
-        let reads_no_data = matches!(proposal.action, Action::Deploy(_) | Action::Enqueue);
-        if reads_no_data && self.context.mode == Pace::Serve {
+        let reads_no_data = matches!(proposal.action, Action::Deploy(_) | Action::EnqueueScan);
+        if reads_no_data && self.context.mode == PlanMode::Serve {
             return None;
         }
         self.planned
@@ -211,7 +212,7 @@ impl<'a> Decider<'a> {
         for input in &self.context.inputs {
             if !input.is_read_by_partition()
                 && let Some(check) = input.options.gate_check()
-                && let Some(check) = self.context.dag.place(check)
+                && let Some(check) = self.context.dag.index_of(check)
                 && let Some(reason) = input.block_reason_for_whole()
             {
                 return Some(Proposal::new(Action::Blocked, reason).waiting_for(check));
@@ -258,7 +259,7 @@ fn propose_pause(context: &NodeContext<'_>, planned: &Planned<'_>) -> Option<Pro
     }
     if context.state.agenda.paused {
         return Some(Proposal::new(
-            Action::Paused(Pause::Ordered),
+            Action::Paused(Pause::ByOperator),
             "someone paused it",
         ));
     }

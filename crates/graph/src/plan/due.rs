@@ -10,7 +10,7 @@ use super::changes::{InputChange, describe_changed};
 use super::context::NodeContext;
 use super::earliest;
 use super::proposal::Proposal;
-use crate::{Action, Pace};
+use crate::{Action, PlanMode};
 
 /// What the inputs' changes mean for a node that has succeeded before.
 struct UpstreamChanges<'a> {
@@ -30,11 +30,11 @@ impl<'a> NodeContext<'a> {
         if self.node.is_view {
             return Proposal::new(Action::UpToDate, "a view never runs");
         }
-        let routine = match self.node.builds() {
+        let routine = match self.node.job_partitioning() {
             Some(partitioning) => self.propose_partition(&partitioning.calendar),
             None => self.propose_routine(),
         };
-        match self.state.agenda.backfill.first() {
+        match self.state.agenda.pending_backfill.first() {
             Some(&part) => self.choose_backfill_or_routine(part, routine),
             None => routine,
         }
@@ -59,8 +59,9 @@ impl<'a> NodeContext<'a> {
 
     /// A backfill waits for no policy and no missing input, but it does not get past a shut gate.
     fn propose_backfill(&self, part: Window) -> Proposal {
-        let partitioning = self.node.builds();
-        let partition = partitioning.and_then(|partitioning| partitioning.calendar.at(part.from));
+        let partitioning = self.node.job_partitioning();
+        let partition =
+            partitioning.and_then(|partitioning| partitioning.calendar.partition_at(part.from));
 
         if let Some(partition) = partition {
             for input in &self.inputs {
@@ -97,7 +98,7 @@ impl<'a> NodeContext<'a> {
         }
 
         // A node whose only successes are backfills or orders has yet to have its first run.
-        let has_had_update = self.state.agenda.updated.is_some();
+        let has_had_update = self.state.agenda.last_update.is_some();
         match self.last_success() {
             Some(success) if has_had_update => self.propose_after_success(success, next_tick),
             _ => {
@@ -146,13 +147,13 @@ impl<'a> NodeContext<'a> {
     /// A node that takes pushes has nothing to load before the first, even if it is asked to.
     fn awaits_first_push(&self) -> bool {
         self.node.takes_pushes
-            && self.state.agenda.pushed.is_none()
+            && self.state.agenda.oldest_push_at.is_none()
             && self.last_success().is_none()
     }
 
     /// A request makes a node due under every trigger.
     fn job_for_request(&self) -> Option<JobSpec> {
-        let requested_at = self.state.agenda.request?;
+        let requested_at = self.state.agenda.pending_request?;
         Some(self.job(Cause::Request(requested_at), "it was asked to"))
     }
 
@@ -202,7 +203,7 @@ impl<'a> NodeContext<'a> {
         let expiry = self
             .job_expiry(success)
             .filter(|&expiry| expiry <= self.now)?;
-        let reason = if success.outcome.expires_at == Some(expiry) {
+        let reason = if success.outcome.validity.expires_at == Some(expiry) {
             format!("its result expired at {expiry:.0}")
         } else {
             "it reads the clock, and time has passed".into()
@@ -212,8 +213,8 @@ impl<'a> NodeContext<'a> {
 
     /// Pushed entities make the node due. A run leaves those that came after its start.
     fn job_for_push(&self) -> Option<JobSpec> {
-        let pushed_at = self.state.agenda.pushed?;
-        let is_in_time = self.mode == Pace::Serve || pushed_at <= self.due_cutoff;
+        let pushed_at = self.state.agenda.oldest_push_at?;
+        let is_in_time = self.mode == PlanMode::Serve || pushed_at <= self.due_cutoff;
         if !is_in_time || !self.reacts_to_external_data() {
             return None;
         }
@@ -227,16 +228,16 @@ impl<'a> NodeContext<'a> {
         if !self.reacts_to_external_data() || self.node.takes_pushes {
             return None;
         }
-        let observed_by_job = success.outcome.observed.as_ref();
+        let observed_by_job = success.outcome.validity.observed.as_ref();
         if self.observed.is_some() && self.observed != observed_by_job {
-            return Some(self.job(Cause::Look, "its files changed"));
+            return Some(self.job(Cause::Poll, "its files changed"));
         }
 
         let cannot_be_polled = self.observed.is_none() && observed_by_job.is_none();
-        let last_update = self.state.agenda.updated;
+        let last_update = self.state.agenda.last_update;
         let awaits_its_turn = last_update.is_some_and(|update| self.predates_this_run(update.job));
         if self.node.is_source && cannot_be_polled && awaits_its_turn {
-            return Some(self.job(Cause::Look, "a run looks at every source"));
+            return Some(self.job(Cause::Poll, "a run looks at every source"));
         }
         None
     }

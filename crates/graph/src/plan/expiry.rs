@@ -4,11 +4,11 @@
 //! with a rule on freshness does. Such a result is out of date at once in principle, so this module
 //! decides how often it is worth making again.
 
-use plimsoll_contract::{Build, ClockReading, Job, Period, Timestamp};
+use plimsoll_contract::{ClockReading, Job, PartitionBuild, Period, Timestamp};
 
 use super::context::NodeContext;
 use super::earliest;
-use crate::{Pace, Trigger};
+use crate::{PlanMode, Trigger};
 
 /// A server runs a node that reads the clock at most this often.
 const MIN_INTERVAL: Period = Period::seconds(60);
@@ -29,23 +29,24 @@ struct TimedResult {
 impl NodeContext<'_> {
     /// Returns when the result of one of the node's jobs stops holding.
     pub(super) fn job_expiry(&self, job: &Job) -> Option<Timestamp> {
-        let Some(reading) = job.outcome.clock else {
-            return job.outcome.expires_at;
+        let Some(reading) = job.outcome.validity.clock else {
+            return job.outcome.validity.expires_at;
         };
 
         // A scan that this run has resumed keeps the reading from when it first started.
         let was_resumed = job.started_at.is_some_and(|start| reading.at < start);
-        let ran_in_this_run = matches!(self.mode, Pace::Run(_)) && !self.predates_this_run(job.id);
+        let ran_in_this_run =
+            matches!(self.mode, PlanMode::Run(_)) && !self.predates_this_run(job.id);
         let by_clock = self.clock_expiry(TimedResult {
             reading,
             is_from_this_run: ran_in_this_run && !was_resumed,
             work_seconds: seconds_taken(job),
         });
-        earliest(job.outcome.expires_at, by_clock)
+        earliest(job.outcome.validity.expires_at, by_clock)
     }
 
     /// Returns when a built partition stops holding. One that the rule `never` keeps does not.
-    pub(super) fn build_expiry(&self, build: &Build) -> Option<Timestamp> {
+    pub(super) fn build_expiry(&self, build: &PartitionBuild) -> Option<Timestamp> {
         let reading = build.clock?;
         if self.is_frozen(build) {
             return None;
@@ -56,7 +57,7 @@ impl NodeContext<'_> {
         let partition_count = u32::try_from(self.state.builds.len()).unwrap_or(u32::MAX);
         self.clock_expiry(TimedResult {
             reading,
-            is_from_this_run: build.at >= self.due_cutoff,
+            is_from_this_run: build.planned_at >= self.due_cutoff,
             work_seconds: seconds_per_partition.saturating_mul(partition_count),
         })
     }
@@ -76,7 +77,7 @@ impl NodeContext<'_> {
         }
 
         // A run makes the result again, once.
-        if trigger.follows_upstream() && matches!(self.mode, Pace::Run(_)) {
+        if trigger.follows_upstream() && matches!(self.mode, PlanMode::Run(_)) {
             let is_from_before_run = reading.at < self.due_cutoff && !result.is_from_this_run;
             return is_from_before_run.then_some(reading.at);
         }

@@ -4,9 +4,9 @@
 //! jobs reads only the input's partitions in some range of time.
 
 use plimsoll_contract::{
-    Completeness, Filled, Flips, NodeState, Tally, Timestamp, Version, Window,
+    Completeness, Flips, NodeState, PartitionSize, Tally, Timestamp, Version, Window,
 };
-use plimsoll_invalidation::{Calendar, Policy, Reach};
+use plimsoll_invalidation::{Calendar, PartitionRange, Policy};
 
 use super::{InputVersions, Planned};
 use crate::gate::{GateCounts, latest_tally};
@@ -66,9 +66,10 @@ impl<'a> InputState<'a> {
         let index = dag.index_before(&options.dataset, reader)?;
         let producer = &dag.nodes()[index];
 
-        let reader_calendar = match dag.nodes()[reader].builds() {
+        let reader_calendar = match dag.nodes()[reader].job_partitioning() {
             Some(partitioning)
-                if producer.partitioning.is_some() && options.reach != Reach::All =>
+                if producer.partitioning.is_some()
+                    && options.partition_range != PartitionRange::All =>
             {
                 Some(&partitioning.calendar)
             }
@@ -86,7 +87,7 @@ impl<'a> InputState<'a> {
         };
 
         // Rows that have been let through are not taken back, even if completeness falls.
-        let released_version = options.holds().then(|| {
+        let released_version = options.may_hold_back().then(|| {
             let released_before = version_last_read(planned.states[reader], &options.dataset);
             planned
                 .released_version(options, index)
@@ -143,12 +144,13 @@ impl<'a> InputState<'a> {
     /// Returns the range of time that one of the reader's partitions reads of this input, or `None`
     /// if the input is not read by partition.
     pub(super) fn range_for(&self, partition: Window) -> Option<Window> {
-        self.reader_calendar?.reach(partition, self.options.reach)
+        self.reader_calendar?
+            .input_range(partition, self.options.partition_range)
     }
 
     /// Returns the input's partitions that have rows and overlap a range.
-    pub(super) fn partitions_in(&self, range: Window) -> &[Filled] {
-        let all = &self.producer_state.filled;
+    pub(super) fn partitions_in(&self, range: Window) -> &[PartitionSize] {
+        let all = &self.producer_state.partition_sizes;
         let first = all.partition_point(|partition| partition.window.to <= range.from);
         let from_first = &all[first..];
         let count = from_first.partition_point(|partition| partition.window.from < range.to);
@@ -160,12 +162,12 @@ impl<'a> InputState<'a> {
     /// A producer that runs once for each partition has those that it has built, even empty ones.
     /// Any other has those with rows.
     pub(super) fn first_partition_after(&self, time: Timestamp) -> Option<Window> {
-        if self.producer.builds().is_some() {
+        if self.producer.job_partitioning().is_some() {
             let builds = &self.producer_state.builds;
             let first = builds.partition_point(|build| build.window.to <= time);
             builds.get(first).map(|build| build.window)
         } else {
-            let sizes = &self.producer_state.filled;
+            let sizes = &self.producer_state.partition_sizes;
             let first = sizes.partition_point(|size| size.window.to <= time);
             sizes.get(first).map(|size| size.window)
         }
@@ -244,7 +246,7 @@ fn version_last_read(reader: &NodeState, dataset: &str) -> Version {
     let Some(job) = &reader.last_success else {
         return Version::default();
     };
-    let released = job.spec.scope.horizons.get(dataset);
+    let released = job.spec.scope.released_versions.get(dataset);
     let pinned = job.spec.inputs.get(dataset);
     released.or(pinned).copied().unwrap_or_default()
 }

@@ -1,11 +1,13 @@
 //! Describes a job that the plan has decided on: the versions that it reads, and which rows.
 
-use plimsoll_contract::{Cause, Job, JobSpec, Partition, Provisional, Scope, View, Window};
+use plimsoll_contract::{
+    Cause, InputSnapshot, Job, JobSpec, Partition, Provisional, Scope, Window,
+};
 use plimsoll_invalidation::{Calendar, Policy};
 
 use super::context::NodeContext;
 use super::input_state::InputState;
-use crate::Need;
+use crate::PendingReason;
 
 impl NodeContext<'_> {
     /// Describes a job for the node's whole dataset.
@@ -28,7 +30,7 @@ impl NodeContext<'_> {
         let mut job = JobSpec::new(&self.node.name, self.node.logic.clone(), inputs, reason);
         job.cause = cause;
         job.observed = self.observed.cloned();
-        job.failures = self.failure_streak();
+        job.failure_streak = self.failure_streak();
         job.scope = self.scope(partition);
         job
     }
@@ -46,13 +48,13 @@ impl NodeContext<'_> {
             }
         }
 
-        let may_hold_back = !scope.horizons.is_empty();
+        let may_hold_back = !scope.released_versions.is_empty();
         if may_hold_back && let Some(success) = self.last_success() {
-            scope.sent = earlier_snapshots(success);
+            scope.earlier_snapshots = earlier_snapshots(success);
         }
 
         if let Some(window) = partition
-            && let Some(partitioning) = self.node.builds()
+            && let Some(partitioning) = self.node.job_partitioning()
         {
             scope.partition = Some(self.describe_partition(window, &partitioning.calendar));
         }
@@ -64,7 +66,9 @@ impl NodeContext<'_> {
             None => true,
         };
         if brings_up_to_date {
-            scope.reaches.clone_from(&self.inherited_completeness);
+            scope
+                .completeness_on_success
+                .clone_from(&self.inherited_completeness);
         }
         scope
     }
@@ -72,16 +76,18 @@ impl NodeContext<'_> {
     /// Tells the job how far the input is complete, and which of its rows are released.
     fn add_completeness(&self, scope: &mut Scope, input: &InputState<'_>) {
         let name = input.name();
-        if self.node.counting.is_asked {
+        if self.node.completeness.is_read_by_jobs {
             scope
-                .completeness
+                .input_completeness
                 .insert(name.into(), input.completeness.clone());
         }
 
         let Some(released_version) = input.released_version else {
             return;
         };
-        scope.horizons.insert(name.into(), released_version);
+        scope
+            .released_versions
+            .insert(name.into(), released_version);
 
         // A held row keeps its verdict only while the check's rules stay the same.
         if let Some(check) = input
@@ -89,7 +95,7 @@ impl NodeContext<'_> {
             .gate_check()
             .and_then(|check| self.dag.node(check))
         {
-            scope.rules.insert(name.into(), check.logic.clone());
+            scope.gate_rules.insert(name.into(), check.logic.clone());
         }
     }
 
@@ -101,7 +107,7 @@ impl NodeContext<'_> {
         } else {
             None
         };
-        let name = calendar.name(window.from);
+        let name = calendar.partition_name(window.from);
         let mut partition = Partition::new(name, window, calendar.to_string(), provisional);
 
         partition.is_vacant = self.input_lacking(window).is_some()
@@ -114,7 +120,8 @@ impl NodeContext<'_> {
     /// Whether no other partition is pending, apart from those that the rule `never` keeps.
     fn is_last_pending(&self, window: Window) -> bool {
         let mut pending = self.backlog.pending.iter();
-        pending.all(|other| other.window == window || other.need == Need::OlderLogic)
+        pending
+            .all(|other| other.window == window || other.reason == PendingReason::KeptWithOldLogic)
     }
 }
 
@@ -124,7 +131,7 @@ fn add_partition_range(scope: &mut Scope, input: &InputState<'_>, partition: Win
         scope.ranges.insert(input.name().into(), range);
     }
     if let Some(gate) = &input.options.gate {
-        scope.gates.insert(input.name().into(), gate.mode());
+        scope.gate_modes.insert(input.name().into(), gate.mode());
     }
 }
 
@@ -138,13 +145,15 @@ fn add_watch(scope: &mut Scope, input: &InputState<'_>) {
 }
 
 /// Returns what the last success saw of its inputs, after the earlier snapshots that it still used.
-fn earlier_snapshots(success: &Job) -> Vec<View> {
-    let mut latest = View::default();
+fn earlier_snapshots(success: &Job) -> Vec<InputSnapshot> {
+    let mut latest = InputSnapshot::default();
     latest.inputs.clone_from(&success.spec.inputs);
-    latest.horizons.clone_from(&success.spec.scope.horizons);
-    latest.rules.clone_from(&success.spec.scope.rules);
+    latest
+        .released_versions
+        .clone_from(&success.spec.scope.released_versions);
+    latest.gate_rules.clone_from(&success.spec.scope.gate_rules);
 
-    let mut snapshots = success.outcome.sent.clone();
+    let mut snapshots = success.outcome.withheld.snapshots_in_use.clone();
     snapshots.push(latest);
     snapshots.dedup();
     snapshots

@@ -38,7 +38,7 @@ use self::context::NodeContext;
 use self::decide::Decider;
 use self::proposal::Proposal;
 use self::summary::NodeSummary;
-use crate::{Dag, Decision, Pace, State};
+use crate::{Dag, Decision, PlanMode, State};
 
 /// The version of each of a job's inputs, keyed by name.
 type InputVersions = BTreeMap<String, Version>;
@@ -56,7 +56,7 @@ pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
         decisions.push(plan_node(&mut planned, state, index, now));
     }
 
-    if state.pace == Pace::Serve {
+    if state.mode == PlanMode::Serve {
         catch_up::let_checks_catch_up(&planned, &mut decisions);
     }
     scans::run_one_at_a_time(&mut decisions, state);
@@ -68,7 +68,7 @@ pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
 /// Each vector is indexed as the graph's nodes are.
 struct Planned<'a> {
     dag: &'a Dag,
-    mode: Pace,
+    mode: PlanMode,
     /// The stored state of every node.
     states: Vec<&'a NodeState>,
     /// For every node, whether its completeness is to be worked out.
@@ -87,14 +87,14 @@ impl<'a> Planned<'a> {
         let states = nodes
             .iter()
             .map(|node| state.nodes.get(&node.name).unwrap_or(never_run));
-        let is_completeness_wanted = if state.is_hurried {
+        let is_completeness_wanted = if state.skips_unneeded_completeness {
             completeness::needed_for_decisions(dag)
         } else {
             vec![true; nodes.len()]
         };
         Self {
             dag,
-            mode: state.pace,
+            mode: state.mode,
             states: states.collect(),
             is_completeness_wanted,
             summaries: Vec::with_capacity(nodes.len()),
@@ -146,9 +146,9 @@ fn into_decision(
             .map(|index| context.dag.name_of(index).into()),
         due_at: proposal.due_at,
         partitions: context.backlog.pending,
-        following: next_jobs,
+        next_jobs,
         completeness,
-        horizons: released_versions,
+        released_versions,
     }
 }
 

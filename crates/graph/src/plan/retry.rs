@@ -29,12 +29,12 @@ impl<'a> NodeContext<'a> {
     ///
     /// A check's failure is forgotten once a new scan has been queued for it.
     pub(super) fn failed_job(&self) -> Option<&'a Job> {
-        let latest = if self.node.scans.is_some() {
-            let active_scan = self.state.history.active.as_ref();
+        let latest = if self.node.scan_policy.is_some() {
+            let active_scan = self.state.scans.active.as_ref();
             if active_scan.is_some_and(|scan| scan.start.is_none()) {
                 return None;
             }
-            self.state.latest()
+            self.state.latest_job()
         } else {
             self.state.last.as_ref()
         };
@@ -87,8 +87,8 @@ impl<'a> NodeContext<'a> {
         let agenda = &self.state.agenda;
         // An interruption leaves its backfill pending, so then a pending one is no new request.
         let has_new_backfill =
-            !agenda.backfill.is_empty() && error.kind() != ErrorKind::Interrupted;
-        agenda.request.is_some() || has_new_backfill
+            !agenda.pending_backfill.is_empty() && error.kind() != ErrorKind::Interrupted;
+        agenda.pending_request.is_some() || has_new_backfill
     }
 
     /// Whether anything has changed since the job that could make another succeed.
@@ -114,7 +114,7 @@ impl<'a> NodeContext<'a> {
         }
         // An error with a code has its own remedy, which another push is not.
         let has_new_push =
-            error.code().is_none() && self.state.agenda.pushed_again > Some(job.queued_at);
+            error.code().is_none() && self.state.agenda.repeated_push_at > Some(job.queued_at);
         let has_new_files = self.observed.is_some() && self.observed != job.spec.observed.as_ref();
         has_new_push || has_new_files
     }
@@ -152,7 +152,7 @@ fn backoff(first_seconds: u32, doublings: u32) -> Period {
 
 /// Counts the jobs directly before this one that failed with this kind of error.
 fn earlier_failures(job: &Job, kind: ErrorKind) -> u32 {
-    match job.spec.failures {
+    match job.spec.failure_streak {
         Some(streak) if streak.kind == kind => streak.count,
         _ => 0,
     }

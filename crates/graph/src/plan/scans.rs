@@ -14,15 +14,15 @@ use super::changes::describe_changed;
 use super::context::NodeContext;
 use super::proposal::Proposal;
 use crate::gate::latest_tally;
-use crate::{Action, Decision, Scans, State};
+use crate::{Action, Decision, ScanPolicy, State};
 
 impl NodeContext<'_> {
     /// Whether the node makes no scans, or has completed its latest and has a sync.
     pub(super) fn is_covered_by_scan(&self) -> bool {
-        if self.node.scans.is_none() {
+        if self.node.scan_policy.is_none() {
             return true;
         }
-        let history = &self.state.history;
+        let history = &self.state.scans;
         history.active.is_none()
             && history.completed().is_some()
             && history.current_sync().is_some()
@@ -32,8 +32,8 @@ impl NodeContext<'_> {
     ///
     /// Returns `None` if the node has both, or if it makes no scans.
     pub(super) fn propose_scan(&self) -> Option<Proposal> {
-        let policy = self.node.scans.as_ref()?;
-        let history = &self.state.history;
+        let policy = self.node.scan_policy.as_ref()?;
+        let history = &self.state.scans;
 
         if let Some(release) = &policy.release
             && let Some(proposal) = self.propose_deployment(release)
@@ -50,7 +50,7 @@ impl NodeContext<'_> {
         // An active scan of other logic is superseded by queueing a new one.
         if history.active.is_some() || !self.do_verdicts_count(policy) {
             let (_, reason) = self.cause_of_scan();
-            return Some(Proposal::new(Action::Enqueue, reason));
+            return Some(Proposal::new(Action::EnqueueScan, reason));
         }
 
         if history.current_sync().is_none() {
@@ -66,7 +66,7 @@ impl NodeContext<'_> {
     /// since a record's version must say which rules made it.
     fn propose_deployment(&self, release: &Deployment) -> Option<Proposal> {
         let version = &release.version;
-        let deployed = match &self.state.history.deployed {
+        let deployed = match &self.state.scans.deployed {
             Some(deployed) if deployed.version == *version => deployed,
             _ => {
                 let reason = format!("version {version} of its rules is new");
@@ -86,8 +86,8 @@ impl NodeContext<'_> {
     }
 
     /// Whether the verdicts from the last completed scan, and its sync, still count.
-    fn do_verdicts_count(&self, policy: &Scans) -> bool {
-        let history = &self.state.history;
+    fn do_verdicts_count(&self, policy: &ScanPolicy) -> bool {
+        let history = &self.state.scans;
         let (Some(scan), Some(success)) = (history.completed(), self.last_success()) else {
             return false;
         };
@@ -106,7 +106,7 @@ impl NodeContext<'_> {
             .and_then(|deployed| deployed.forced.as_ref());
         let keeps_older_verdicts =
             !policy.reprocess_on_update || forced_logic == Some(&self.node.logic);
-        keeps_older_verdicts && scan.target.subject == policy.subject
+        keeps_older_verdicts && scan.target.data_selection == policy.data_selection
     }
 
     /// Returns the cause of a new scan, and the same in words.
@@ -122,7 +122,7 @@ impl NodeContext<'_> {
 
     /// Describes the job that starts a scan, or that resumes it on the versions that it began with.
     fn job_for_scan(&self, scan: &Scan) -> JobSpec {
-        let mut job = match (&scan.start, self.state.latest()) {
+        let mut job = match (&scan.start, self.state.latest_job()) {
             (Some(start), Some(interrupted)) => {
                 let reason = format!("its scan was interrupted in job {}", interrupted.id);
                 let mut job = self.job(Cause::Retry, reason);
@@ -153,7 +153,7 @@ impl NodeContext<'_> {
         if !self.node.trigger.follows_upstream() {
             return None;
         }
-        let history = &self.state.history;
+        let history = &self.state.scans;
         let scan_start = history.latest.as_ref()?.start.as_ref()?;
         let cutoff = &history.current_sync()?.initial_sync_cutoff;
         let is_since_scan_start = |job: &&Job| job.id > scan_start.job;

@@ -6,7 +6,7 @@
 use plimsoll_contract::{JobStatus, Timestamp, Window};
 
 use super::decide::Decider;
-use crate::{Action, Need};
+use crate::{Action, PendingReason};
 
 /// How a planned node looks to its readers.
 #[derive(Clone, Copy)]
@@ -79,11 +79,11 @@ impl Decider<'_> {
     fn activity(&self, action: &Action) -> Activity {
         let state = self.context.state;
         let has_active_job = state.active_jobs().any(|job| !self.is_for_later_tick(job));
-        if has_active_job || !state.agenda.backfill.is_empty() {
+        if has_active_job || !state.agenda.pending_backfill.is_empty() {
             return Activity::Busy;
         }
         match action {
-            Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Wait => {
+            Action::Run(_) | Action::Deploy(_) | Action::EnqueueScan | Action::Wait => {
                 Activity::Pending
             }
             _ => Activity::Settled,
@@ -125,7 +125,7 @@ impl Decider<'_> {
         let backlog = &self.context.backlog;
         let mut pending = backlog.pending.iter();
         !backlog.has_unchecked_build
-            && pending.any(|partition| matches!(partition.need, Need::Gate(_)))
+            && pending.any(|partition| matches!(partition.reason, PendingReason::GateShut(_)))
     }
 
     /// Whether a committed change has yet to reach the node's dataset.
@@ -152,7 +152,7 @@ impl Decider<'_> {
 
     /// Returns the end of the node's last success. One part of a backfill does not count as one.
     fn succeeded_at(&self) -> Option<Timestamp> {
-        if !self.context.state.agenda.backfill.is_empty() {
+        if !self.context.state.agenda.pending_backfill.is_empty() {
             return None;
         }
         self.context.last_success()?.ended_at
@@ -161,7 +161,7 @@ impl Decider<'_> {
     fn backfill_gap(&self) -> Option<Window> {
         let context = self.context;
         let source_gap = if context.node.is_source {
-            context.state.agenda.gap()
+            context.state.agenda.backfill_gap()
         } else {
             None
         };

@@ -8,7 +8,7 @@ use plimsoll_contract::{Cause, Job, JobSpec, Timestamp, Version};
 
 use super::summary::Activity;
 use super::{InputVersions, Planned};
-use crate::{Pace, Trigger};
+use crate::{PlanMode, Trigger};
 
 /// The search for a shared ancestor gives up, and assumes that there is one, after visiting this
 /// many nodes. That keeps a plan linear in the size of the graph.
@@ -23,12 +23,13 @@ impl Planned<'_> {
         let mut unsettled = inputs.filter(|&input| self.activity(input) != Activity::Settled);
 
         let job = match job {
-            Some(job) if self.mode == Pace::Serve => job,
+            Some(job) if self.mode == PlanMode::Serve => job,
             _ => return unsettled.next(),
         };
 
         // An input that has rebuilt only half of its partitions has no good data, last or other.
-        let runs_by_partition = |&input: &usize| self.dag.nodes()[input].builds().is_some();
+        let runs_by_partition =
+            |&input: &usize| self.dag.nodes()[input].job_partitioning().is_some();
         if let Some(input) = unsettled.clone().find(runs_by_partition) {
             return Some(input);
         }
@@ -124,7 +125,10 @@ impl<'a> NewData<'a> {
         let ended_at = self.last_success(input).and_then(|job| job.ended_at);
         self.has_run_again(input)
             && ended_at > self.due_since
-            && self.planned.states[input].agenda.backfill.is_empty()
+            && self.planned.states[input]
+                .agenda
+                .pending_backfill
+                .is_empty()
     }
 
     /// Whether the input has yet to process a change that the reader gets through another input.
@@ -142,7 +146,7 @@ impl<'a> NewData<'a> {
     /// Whether the input's last success came after the one that first gave the reader new data.
     fn has_run_again(&self, input: usize) -> bool {
         match (self.last_success(input), self.read_version(input)) {
-            (Some(job), Some(read_version)) => job.base > read_version,
+            (Some(job), Some(read_version)) => job.base_version > read_version,
             _ => false,
         }
     }

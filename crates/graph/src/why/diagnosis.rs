@@ -26,7 +26,7 @@ impl Diagnosis {
 /// Diagnoses a node from the plan's decision about it and its stored state.
 pub(super) fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> Diagnosis {
     let Decision { node, reason, .. } = decision;
-    let job = state.active_jobs().next().or(state.latest());
+    let job = state.active_jobs().next().or(state.latest_job());
 
     if let Some(diagnosis) = diagnose_backfill_gap(decision, state, job) {
         return diagnosis;
@@ -57,7 +57,7 @@ fn diagnose_backfill_gap(
     state: &NodeState,
     job: Option<&Job>,
 ) -> Option<Diagnosis> {
-    let gap = state.agenda.gap()?;
+    let gap = state.agenda.backfill_gap()?;
     let is_gap_the_cause = match decision.action {
         Action::Failed => job.is_some_and(|job| matches!(job.spec.task, Task::Backfill(_))),
         Action::UpToDate | Action::NotDue => true,
@@ -132,8 +132,8 @@ fn diagnose_pause(decision: &Decision, pause: Pause, state: &NodeState) -> Diagn
             format!("{node} is held: {reason}"),
             first_quoted_command(reason).unwrap_or("plimsoll status"),
         ),
-        Pause::Ordered => Diagnosis::new(format!("{node} is paused"), resume_command),
-        Pause::Declared => Diagnosis::new(
+        Pause::ByOperator => Diagnosis::new(format!("{node} is paused"), resume_command),
+        Pause::ByProjectFile => Diagnosis::new(
             format!("{node} is paused by the project file; remove its `paused`"),
             RUN_COMMAND,
         ),
@@ -177,7 +177,7 @@ fn diagnose_block(decision: &Decision) -> Diagnosis {
 
 /// Returns the failing stream that most needs attention: a held one, or the one that failed most.
 fn worst_stream(state: &NodeState) -> Option<(&String, &StreamHealth)> {
-    let streams = state.agenda.streams.iter();
+    let streams = state.agenda.failing_streams.iter();
     streams.max_by_key(|(_, health)| (health.is_held(), health.failures))
 }
 

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use plimsoll_contract::{NodeState, Timestamp};
 
 use self::diagnosis::{Diagnosis, backfill_command, diagnose};
-use crate::{Action, Dag, Decision, Need, State};
+use crate::{Action, Dag, Decision, PendingReason, State};
 
 /// Why a node's data is as old as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,8 +23,7 @@ pub struct Explanation<'a> {
     /// The command that mends it, or that shows what to mend.
     pub remedy: String,
     /// Whether the plan knows of nothing wrong. The cause is then only the oldest source's age.
-    // RENAME: is_healthy
-    pub is_calm: bool,
+    pub is_healthy: bool,
 }
 
 /// Explains why the named node's data is as old as it is.
@@ -46,7 +45,7 @@ pub fn why<'a>(
         decisions,
         never_run: NodeState::default(),
     };
-    let chain = plan.chain_from(dag.place(name)?);
+    let chain = plan.chain_from(dag.index_of(name)?);
     let root = *chain.last()?;
 
     // A wait for completeness names no node in `waits_for`, so the chain may end at a healthy one.
@@ -70,7 +69,7 @@ pub fn why<'a>(
         chain: chain.into_iter().map(|index| &decisions[index]).collect(),
         cause,
         remedy,
-        is_calm: is_healthy,
+        is_healthy,
     })
 }
 
@@ -113,7 +112,7 @@ impl<'a> PlanView<'a> {
     /// Returns the node that holds this one up.
     fn awaited_node(&self, index: usize) -> Option<usize> {
         let name = self.decisions[index].waits_for.as_deref()?;
-        let awaited = self.dag.place(name)?;
+        let awaited = self.dag.index_of(name)?;
 
         // A check that is up to date is not to blame for a shut gate: the rows are.
         if self.decisions[awaited].action == Action::UpToDate {
@@ -176,7 +175,7 @@ impl<'a> PlanView<'a> {
     /// Whether the node has a failing stream, or a gap from a stopped backfill.
     fn has_failed_in_part(&self, index: usize) -> bool {
         let agenda = &self.node_state(index).agenda;
-        !agenda.streams.is_empty() || agenda.gap().is_some()
+        !agenda.failing_streams.is_empty() || agenda.backfill_gap().is_some()
     }
 
     /// If the node waits for an input's completeness or partition, blames that input's slowest
@@ -201,7 +200,7 @@ impl<'a> PlanView<'a> {
 
     /// Returns an input that has a newer version than it lets through to this node.
     fn input_holding_back(&self, index: usize) -> Option<&'a str> {
-        for (input, released_version) in &self.decisions[index].horizons {
+        for (input, released_version) in &self.decisions[index].released_versions {
             let input_state = self.state.nodes.get(input);
             if input_state.is_some_and(|state| *released_version < state.version) {
                 return Some(input);
@@ -218,7 +217,9 @@ impl<'a> PlanView<'a> {
         if decision.action != Action::NotDue || partition.due_at.is_some() {
             return None;
         }
-        let (Need::Missing(input) | Need::Open(input)) = partition.need else {
+        let (PendingReason::MissingFromInput(input) | PendingReason::InputIncomplete(input)) =
+            partition.reason
+        else {
             return None;
         };
         let input = self.dag.nodes()[index].inputs.get(input)?;
@@ -226,16 +227,16 @@ impl<'a> PlanView<'a> {
     }
 
     fn slowest_origin(&self, dataset: &str) -> Option<&'a str> {
-        let decision = &self.decisions[self.dag.place(dataset)?];
-        decision.completeness.as_ref()?.laggard()
+        let decision = &self.decisions[self.dag.index_of(dataset)?];
+        decision.completeness.as_ref()?.slowest_origin()
     }
 
     /// Returns the command that makes an origin more complete.
     fn command_to_advance(&self, origin: &str) -> String {
         let gap = self
             .dag
-            .place(origin)
-            .and_then(|index| self.node_state(index).agenda.gap());
+            .index_of(origin)
+            .and_then(|index| self.node_state(index).agenda.backfill_gap());
         match gap {
             Some(gap) => backfill_command(origin, gap),
             None => format!("plimsoll sync {origin}"),

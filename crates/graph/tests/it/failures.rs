@@ -1,7 +1,7 @@
 //! What a failure stops, and when the node is tried again.
 
 use plimsoll_contract::{JobError, JobId, JobStatus};
-use plimsoll_graph::{Pace, Trigger};
+use plimsoll_graph::{PlanMode, Trigger};
 
 use crate::{World, node, triggered_by, two_sources};
 
@@ -87,7 +87,7 @@ fn a_permanent_failure_is_tried_again_only_when_something_changes() {
 #[test]
 fn a_run_tries_a_failed_node_once() {
     let mut world = after_permanent_failure();
-    world.state.pace = Pace::Run(JobId(world.job_count));
+    world.state.mode = PlanMode::Run(JobId(world.job_count));
 
     world.start("b").fail("b", JobError::permanent("no"));
     assert!(world.due().is_empty());

@@ -1,7 +1,7 @@
 //! How new data flows downstream, and when a node waits for its inputs.
 
 use plimsoll_contract::JobStatus;
-use plimsoll_graph::{Action, Pace, Trigger};
+use plimsoll_graph::{Action, PlanMode, Trigger};
 
 use crate::{World, backfill_of_seconds, every, node, triggered_by, two_sources};
 
@@ -44,7 +44,7 @@ fn any_upstream_runs_on_one_inputs_new_data_with_the_slow_ones_last_good_data() 
 #[test]
 fn a_run_waits_for_every_input() {
     let mut world = World::settled([node("a", &[]), node("b", &[]), node("both", &["a", "b"])]);
-    world.state.pace = Pace::Settle;
+    world.state.mode = PlanMode::Settle;
 
     world.change_files("a").change_files("b");
     world.start("b").run("a");

@@ -1,7 +1,7 @@
 //! Schedules and requests. Times are in seconds since the epoch.
 
 use plimsoll_contract::{Cause, Control, JobError, JobId, Timestamp};
-use plimsoll_graph::{Action, Pace, Trigger};
+use plimsoll_graph::{Action, PlanMode, Trigger};
 
 use crate::{World, every, node, triggered_by};
 
@@ -18,8 +18,8 @@ fn next_tick(world: &World) -> i64 {
 
 /// Makes the world plan as a run that started at this second.
 fn plan_as_run_from(world: &mut World, second: i64) {
-    world.state.pace = Pace::Settle;
-    world.state.horizon = Some(Timestamp::constant(second, 0));
+    world.state.mode = PlanMode::Settle;
+    world.state.due_cutoff = Some(Timestamp::constant(second, 0));
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_run_polls_every_source_once_unless_it_is_manual_or_paused() {
     world.edit("manual", |node| node.trigger = Trigger::Manual);
     world.control("paused", &Control::Pause);
 
-    world.state.pace = Pace::Run(JobId(4));
+    world.state.mode = PlanMode::Run(JobId(4));
     assert_eq!(world.settle(), ["a", "b"]);
 }
 

@@ -1,7 +1,7 @@
 //! The root cause and the remedy that `why` gives.
 
 use plimsoll_contract::{Deployment, Digest, JobError};
-use plimsoll_graph::{Action, Scans, Trigger};
+use plimsoll_graph::{Action, ScanPolicy, Trigger};
 
 use crate::{World, backfill_of_seconds, node, two_sources};
 
@@ -41,13 +41,13 @@ fn why_names_the_gap_that_a_stopped_backfill_has_left() {
 #[test]
 fn why_gives_the_command_that_the_plan_suggests() {
     let mut check = node("check", &["orders"]);
-    let release = Deployment::new("1.0", Digest::of(["edited rules"]));
-    check.scans = Some(Scans::new(true, Some(release), Digest::default()));
+    let release = Deployment::new("1.0", Digest::from_parts(["edited rules"]));
+    check.scan_policy = Some(ScanPolicy::new(true, Some(release), Digest::default()));
 
     let mut world = World::new([node("orders", &[]), check]);
     world.run("orders");
-    let deployed = Deployment::new("1.0", Digest::of(["published rules"]));
-    world.node_state("check").history.deployed = Some(deployed);
+    let deployed = Deployment::new("1.0", Digest::from_parts(["published rules"]));
+    world.node_state("check").scans.deployed = Some(deployed);
 
     let command = "plimsoll products sync --force";
     let decision = world.decision("check");

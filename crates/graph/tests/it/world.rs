@@ -3,7 +3,7 @@
 use plimsoll_contract::{
     Control, Digest, Job, JobError, JobId, JobStatus, NodeState, Tally, Timestamp,
 };
-use plimsoll_graph::{Action, Dag, Decision, Node, Pace, State, plan};
+use plimsoll_graph::{Action, Dag, Decision, Node, PlanMode, State, plan};
 
 /// Settling gives up after this many jobs, so that a wrong plan fails its test and does not hang.
 const MAX_JOBS_TO_SETTLE: usize = 50;
@@ -29,7 +29,7 @@ impl World {
     /// Creates a world in which nothing has run.
     pub(crate) fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
         let mut state = State::default();
-        state.pace = Pace::Serve;
+        state.mode = PlanMode::Serve;
         Self {
             dag: Dag::new(nodes.into_iter().collect()),
             state,
@@ -50,7 +50,7 @@ impl World {
     }
 
     pub(crate) fn decision(&self, name: &str) -> Decision {
-        self.plan().swap_remove(self.dag.place(name).unwrap())
+        self.plan().swap_remove(self.dag.index_of(name).unwrap())
     }
 
     pub(crate) fn action(&self, name: &str) -> Action {
@@ -99,19 +99,19 @@ impl World {
     /// Edits a node's definition.
     pub(crate) fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Node)) -> &mut Self {
         let mut nodes = self.dag.nodes().to_vec();
-        edit(&mut nodes[self.dag.place(name).unwrap()]);
+        edit(&mut nodes[self.dag.index_of(name).unwrap()]);
         self.dag = Dag::new(nodes);
         self
     }
 
     /// Edits a node's options or rules.
     pub(crate) fn change_logic(&mut self, name: &str) -> &mut Self {
-        self.edit(name, |node| node.logic = Digest::of(["new"]))
+        self.edit(name, |node| node.logic = Digest::from_parts(["new"]))
     }
 
     /// Changes a source's files.
     pub(crate) fn change_files(&mut self, name: &str) -> &mut Self {
-        let digest = Digest::of([self.job_count.to_string()]);
+        let digest = Digest::from_parts([self.job_count.to_string()]);
         self.state.observed.insert(name.into(), digest);
         self
     }
@@ -121,7 +121,7 @@ impl World {
         let now = self.time();
         let state = self.node_state(name);
         let has_active_job = state.lock_holder().is_some();
-        state.agenda.obey(control, has_active_job, now);
+        state.agenda.apply(control, has_active_job, now);
         self
     }
 
@@ -157,7 +157,7 @@ impl World {
         job.ended_at = Some(now);
         job.outcome.written = 1;
         job.outcome.tally = Some(Tally::default());
-        job.outcome.observed = job.spec.observed.clone();
+        job.outcome.validity.observed = job.spec.observed.clone();
         edit(job);
 
         state.agenda.job_ended(job);

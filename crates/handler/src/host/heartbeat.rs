@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::{ClockReading, JobError};
-use plimsoll_store::LOG_LINES;
+use plimsoll_store::MAX_LOG_LINES;
 
 /// A running job's signs of life, log and progress, and its host's request to stop.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Heartbeat {
     pub(crate) fn log(&self, line: String) {
         self.has_beaten.store(true, Ordering::Relaxed);
         let mut lines = lock(&self.log_lines);
-        if lines.len() == LOG_LINES {
+        if lines.len() == MAX_LOG_LINES {
             lines.pop_front();
         }
         lines.push_back(line);
@@ -75,7 +75,7 @@ impl Heartbeat {
     pub(crate) fn note_clock(&self, reading: ClockReading) {
         let mut noted = lock(&self.clock_reading);
         *noted = Some(match *noted {
-            Some(earlier) => earlier.and(reading),
+            Some(earlier) => earlier.combine(reading),
             None => reading,
         });
     }

@@ -5,9 +5,9 @@
 use std::path::PathBuf;
 
 use plimsoll_contract::Digest;
-use plimsoll_graph::Scans;
+use plimsoll_graph::ScanPolicy;
 
-use crate::{Description, Product, Topic};
+use crate::{Description, Product, RecordTopic};
 
 /// Everything that a handler has declared about its node.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +92,7 @@ pub struct JobTraits {
     /// Whether the node never runs, and is computed by its readers.
     pub is_view: bool,
     /// How the node's historic scans are set up, if it has any.
-    pub scans: Option<Scans>,
+    pub scans: Option<ScanPolicy>,
 }
 
 /// The records that a node reads and writes.
@@ -100,11 +100,11 @@ pub struct JobTraits {
 #[non_exhaustive]
 pub struct RecordTraits {
     /// The records that the node writes. It is `None` while the node has no rules.
-    pub publishes: Option<Topic>,
+    pub publishes: Option<RecordTopic>,
     /// The channel that the node would publish on, whether or not it has any rules.
     pub channel: Option<String>,
     /// The records that the node reads.
-    pub subscribes: Option<Topic>,
+    pub subscribes: Option<RecordTopic>,
     /// The rules that other nodes must publish on the subscribed channel.
     pub expected_rules: Vec<ExpectedRule>,
     /// The nodes whose records this node reads directly.

@@ -7,7 +7,7 @@ use plimsoll_contract::Period;
 use plimsoll_graph::Dag;
 use plimsoll_invalidation::Zone;
 
-use crate::{Handler, Table, Topic};
+use crate::{Handler, RecordTopic, Table};
 
 /// What jobs, reviews and releasers need to know about a loaded project.
 pub trait ProjectView: Send + Sync {
@@ -33,7 +33,7 @@ pub trait ProjectView: Send + Sync {
     fn scratch_root(&self, node: &str) -> PathBuf;
 
     /// Returns all that other nodes publish on the channel that a node subscribes to, if any does.
-    fn published(&self, node: &str) -> Option<Topic>;
+    fn published(&self, node: &str) -> Option<RecordTopic>;
 
     /// Returns the text with `${NAME}` in place of the value of each of the project's variables.
     fn redact(&self, text: &str) -> String;

@@ -104,7 +104,7 @@ impl RunningJob {
     pub fn open_whole_previous(&self) -> Result<InputReader, JobError> {
         let shared = &self.context.shared;
         let store = Arc::clone(shared.host.store());
-        let reader = InputReader::open(store, self.context.node(), shared.job.base)?;
+        let reader = InputReader::open(store, self.context.node(), shared.job.base_version)?;
         Ok(reader.for_job(&shared.heartbeat, &shared.zone))
     }
 
@@ -140,8 +140,8 @@ impl RunningJob {
 
         self.context.discard_checkpoints_on_commit(outcome);
         if let Some(noted) = shared.heartbeat.clock_reading() {
-            outcome.clock = Some(match outcome.clock {
-                Some(reported) => reported.and(noted),
+            outcome.validity.clock = Some(match outcome.validity.clock {
+                Some(reported) => reported.combine(noted),
                 None => noted,
             });
         }
@@ -149,17 +149,17 @@ impl RunningJob {
         for input in self.context.inputs() {
             input.report_to(outcome)?;
         }
-        outcome.approved_deletions = shared.approved_deletions.load(Ordering::Relaxed);
+        outcome.bookkeeping.approved_deletions = shared.approved_deletions.load(Ordering::Relaxed);
         self.keep_needed_views(&shared.inputs, outcome);
         Ok(())
     }
 
     /// Keeps each earlier job's view of the inputs for as long as it stands in for a held row.
     fn keep_needed_views(&self, inputs: &BTreeMap<String, InputReader>, outcome: &mut Outcome) {
-        outcome.sent.clear();
-        for (index, view) in self.job().spec.scope.sent.iter().enumerate() {
+        outcome.withheld.snapshots_in_use.clear();
+        for (index, view) in self.job().spec.scope.earlier_snapshots.iter().enumerate() {
             if inputs.values().any(|input| input.needs_earlier_view(index)) {
-                outcome.sent.push(view.clone());
+                outcome.withheld.snapshots_in_use.push(view.clone());
             }
         }
     }

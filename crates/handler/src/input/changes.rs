@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_contract::{JobError, Version};
 use plimsoll_graph::Input;
-use plimsoll_store::{Position, StoreError};
+use plimsoll_store::{FeedPosition, StoreError};
 
 use super::{EMPTY_VERSION, InputReader, PAGE_SIZE, next_position};
 
@@ -21,8 +21,10 @@ impl InputReader {
     /// Returns `None` if that job did not read the input, or not through this gate's check. It
     /// also does so if versions alone do not say what a job sees, as with a view, a range of
     /// partitions, or rows that are held for completeness.
-    // RENAME: at_versions
-    pub fn earlier(&self, versions: &BTreeMap<String, Version>) -> Result<Option<Self>, JobError> {
+    pub fn at_versions(
+        &self,
+        versions: &BTreeMap<String, Version>,
+    ) -> Result<Option<Self>, JobError> {
         let reads_whole_dataset = self.range.is_none() && self.hold.is_none();
         let is_stored = self.version > EMPTY_VERSION;
         if self.size() > 0 && !(reads_whole_dataset && is_stored) {
@@ -106,7 +108,7 @@ impl InputReader {
         name: &'a str,
         version: Version,
     ) -> impl Iterator<Item = Result<Vec<String>, JobError>> {
-        let mut next = Some(Position::default());
+        let mut next = Some(FeedPosition::default());
         std::iter::from_fn(move || {
             let page = match self.store.changes(name, version, next.take()?, PAGE_SIZE) {
                 Ok(page) => page,

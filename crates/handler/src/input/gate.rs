@@ -6,7 +6,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use plimsoll_contract::{Entity, JobError, MalformedRow, Outcome, Row, Standing, Verdict, Version};
+use plimsoll_contract::{
+    Entity, JobError, MalformedRow, Outcome, Row, Verdict, VerdictStatus, Version,
+};
 use plimsoll_graph::Gate;
 
 use super::InputReader;
@@ -19,8 +21,9 @@ pub(super) struct PinnedGate {
 
 impl PinnedGate {
     /// Returns whether a row gets through. One that was not checked never does.
-    fn admits(&self, standing: Standing) -> bool {
-        standing == Standing::Passes || (standing == Standing::Fails && self.rule.passes_failures())
+    fn admits(&self, standing: VerdictStatus) -> bool {
+        standing == VerdictStatus::Passes
+            || (standing == VerdictStatus::Fails && self.rule.lets_failures_through())
     }
 }
 
@@ -37,10 +40,10 @@ impl GateTally {
         self.passed_despite_findings += other.passed_despite_findings;
     }
 
-    fn count(&mut self, gate: &PinnedGate, standing: Standing) {
+    fn count(&mut self, gate: &PinnedGate, standing: VerdictStatus) {
         if !gate.admits(standing) {
             self.quarantined += 1;
-        } else if standing != Standing::Passes {
+        } else if standing != VerdictStatus::Passes {
             self.passed_despite_findings += 1;
         }
     }
@@ -66,8 +69,7 @@ impl GateCounts {
 /// A row that a gate does not let through.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-// RENAME: QuarantinedRow
-pub struct Withheld {
+pub struct QuarantinedRow {
     /// The row's key.
     pub key: String,
     /// The row's values. A malformed row has none, and nor has a row that a rule finds missing.
@@ -83,8 +85,7 @@ pub struct Withheld {
 )]
 impl InputReader {
     /// Returns the name of the gate's check, if the input has a gate.
-    // RENAME: gate_check
-    pub fn check(&self) -> Option<&str> {
+    pub fn gate_check(&self) -> Option<&str> {
         Some(&self.gate.as_ref()?.rule.check)
     }
 
@@ -97,10 +98,9 @@ impl InputReader {
 
     /// Calls `visit` with the rows that the gate does not let through, a page at a time, in byte
     /// order of their keys.
-    // RENAME: for_each_quarantined_page
-    pub fn withheld(
+    pub fn for_each_quarantined_page(
         &self,
-        mut visit: impl FnMut(Vec<Withheld>) -> Result<(), JobError>,
+        mut visit: impl FnMut(Vec<QuarantinedRow>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
         let Some(gate) = &self.gate else {
             return Ok(());
@@ -108,7 +108,7 @@ impl InputReader {
         for page in self.open_verdicts(gate)?.pages() {
             let (keys, verdicts): (Vec<_>, Vec<_>) = page?
                 .into_iter()
-                .filter(|verdict| !gate.admits(Standing::of(&verdict.row)))
+                .filter(|verdict| !gate.admits(VerdictStatus::from_row(&verdict.row)))
                 .map(|verdict| (verdict.key, verdict.row))
                 .unzip();
             let rows = self.live_store()?.get(&self.name, self.version, &keys)?;
@@ -116,7 +116,7 @@ impl InputReader {
             let mut quarantined = Vec::with_capacity(keys.len());
             for ((key, row), verdict) in keys.into_iter().zip(rows).zip(verdicts) {
                 let verdict = Verdict::from_row(&verdict)?;
-                quarantined.push(Withheld { key, row, verdict });
+                quarantined.push(QuarantinedRow { key, row, verdict });
             }
             visit(quarantined)?;
         }
@@ -126,16 +126,15 @@ impl InputReader {
     /// Counts, for the job's outcome, the rows that the gate quarantines or lets through with
     /// findings. Reading all [pages](Self::pages) does that too, so only a job that reads less
     /// needs this.
-    // RENAME: count_gated_rows
-    pub fn take_stock(&self) -> Result<(), JobError> {
+    pub fn count_gated_rows(&self) -> Result<(), JobError> {
         let Some(gate) = &self.gate else {
             return Ok(());
         };
         let mut tally = GateTally::default();
         for page in self.open_verdicts(gate)?.pages() {
             for verdict in page? {
-                if verdict.key != Verdict::WHOLE {
-                    tally.count(gate, Standing::of(&verdict.row));
+                if verdict.key != Verdict::DATASET_KEY {
+                    tally.count(gate, VerdictStatus::from_row(&verdict.row));
                 }
             }
         }
@@ -153,7 +152,7 @@ impl InputReader {
         let mut standings = self.standings(gate, &keys)?.into_iter();
         entities.retain(|_| {
             // The store answers for every key. If it did not, the gate would fail closed.
-            let standing = standings.next().unwrap_or(Standing::Unchecked);
+            let standing = standings.next().unwrap_or(VerdictStatus::Unchecked);
             tally.count(gate, standing);
             gate.admits(standing)
         });
@@ -186,7 +185,7 @@ impl InputReader {
         let name = &self.name;
         let check = &gate.rule.check;
         let counts = &self.gate_counts;
-        outcome.quarantined += counts.quarantined.load(Ordering::Relaxed);
+        outcome.withheld.quarantined += counts.quarantined.load(Ordering::Relaxed);
 
         let passed = counts.passed_despite_findings.load(Ordering::Relaxed);
         if passed > 0 {
@@ -194,7 +193,7 @@ impl InputReader {
                 "passed on {passed} of the rows of {name} although {check} fails them"
             ));
         }
-        if gate.rule.passes_failures()
+        if gate.rule.lets_failures_through()
             && let Some(verdict) = self.failure_outside_rows(gate)?
         {
             outcome.warnings.push(format!(
@@ -208,25 +207,31 @@ impl InputReader {
     /// Returns the first failing verdict that no stored row has: that of a malformed row, or that
     /// of the dataset as a whole.
     fn failure_outside_rows(&self, gate: &PinnedGate) -> Result<Option<Verdict>, JobError> {
-        let malformed_rows = &self.schema().flaws;
-        let mut keys: Vec<_> = malformed_rows.iter().map(MalformedRow::place).collect();
-        keys.push(Verdict::WHOLE.into());
+        let malformed_rows = &self.schema().malformed_rows;
+        let mut keys: Vec<_> = malformed_rows.iter().map(MalformedRow::location).collect();
+        keys.push(Verdict::DATASET_KEY.into());
 
         let verdicts = self.store.get(&gate.rule.check, gate.version, &keys)?;
         for verdict in verdicts.iter().flatten() {
-            if Standing::of(verdict) == Standing::Fails {
+            if VerdictStatus::from_row(verdict) == VerdictStatus::Fails {
                 return Ok(Some(Verdict::from_row(verdict)?));
             }
         }
         Ok(None)
     }
 
-    fn standings(&self, gate: &PinnedGate, keys: &[String]) -> Result<Vec<Standing>, JobError> {
+    fn standings(
+        &self,
+        gate: &PinnedGate,
+        keys: &[String],
+    ) -> Result<Vec<VerdictStatus>, JobError> {
         let store = self.live_store()?;
         let verdicts = store.get(&gate.rule.check, gate.version, keys)?;
-        let standings = verdicts
-            .iter()
-            .map(|verdict| verdict.as_ref().map_or(Standing::Passes, Standing::of));
+        let standings = verdicts.iter().map(|verdict| {
+            verdict
+                .as_ref()
+                .map_or(VerdictStatus::Passes, VerdictStatus::from_row)
+        });
         Ok(standings.collect())
     }
 

@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{JobError, Scope, Version};
-use plimsoll_store::Position;
+use plimsoll_store::FeedPosition;
 
 use super::{EMPTY_VERSION, InputReader, OverlayRow, PAGE_SIZE, next_position};
 
@@ -75,18 +75,22 @@ impl InputReader {
     fn earlier_views_newest_first(&self, scope: &Scope) -> Result<Vec<EarlierView>, JobError> {
         let name = &self.name;
         let mut views = Vec::new();
-        for (index, view) in scope.sent.iter().enumerate().rev() {
+        for (index, view) in scope.earlier_snapshots.iter().enumerate().rev() {
             // A row from before the gate was added has no verdict, so it cannot stand in.
             let Some(reader) = self.open_whole_at(&view.inputs)? else {
                 break;
             };
-            let horizon = view.horizons.get(name).copied().unwrap_or(reader.version);
+            let horizon = view
+                .released_versions
+                .get(name)
+                .copied()
+                .unwrap_or(reader.version);
             if horizon > EMPTY_VERSION {
                 views.push(EarlierView {
                     index,
                     reader,
                     horizon,
-                    has_old_rules: view.rules.get(name) != scope.rules.get(name),
+                    has_old_rules: view.gate_rules.get(name) != scope.gate_rules.get(name),
                 });
             }
         }
@@ -113,7 +117,7 @@ impl InputReader {
         views: &[EarlierView],
         hold: &mut Hold,
     ) -> Result<(), JobError> {
-        let mut next = Some(Position::default());
+        let mut next = Some(FeedPosition::default());
         while let Some(position) = next {
             let store = self.live_store()?;
             let page = store.changes(&self.name, version, position, PAGE_SIZE)?;

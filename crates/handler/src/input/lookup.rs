@@ -32,12 +32,13 @@ impl InputReader {
 
     /// Builds one more batch of the store's index of a column, and returns whether the index is
     /// ready for [`find`](Self::find). Call it until it is.
-    // RENAME: build_index
-    pub fn index(&self, column: usize) -> Result<bool, JobError> {
+    pub fn build_index(&self, column: usize) -> Result<bool, JobError> {
         if self.stores_nothing() {
             return Ok(true);
         }
-        Ok(self.live_store()?.index(&self.name, self.version, column)?)
+        Ok(self
+            .live_store()?
+            .extend_index(&self.name, self.version, column)?)
     }
 
     /// Returns, for each value, the rows that the job sees and whose cell in `column` has the same
@@ -86,10 +87,9 @@ impl InputReader {
     }
 
     /// Returns the key that lies `count` stored rows after the key `after`, before any filter.
-    // RENAME: key_after
-    pub fn skip(&self, after: Option<String>, count: u32) -> Result<Option<String>, JobError> {
+    pub fn key_after(&self, after: Option<String>, count: u32) -> Result<Option<String>, JobError> {
         let store = self.live_store()?;
-        Ok(store.skip(&self.name, self.version, after, count)?)
+        Ok(store.nth_key_after(&self.name, self.version, after, count)?)
     }
 
     /// Returns the version in which each key's stored row last changed, before any filter.
@@ -131,6 +131,6 @@ impl InputReader {
 
 /// Returns whether the store's index of `column` would find this row by `value`.
 fn has_value(row: &Row, column: usize, value: &str) -> bool {
-    row.indexed(column)
-        .any(|cell| ColumnType::common_form(cell) == ColumnType::common_form(value))
+    row.index_values(column)
+        .any(|cell| ColumnType::comparison_form(cell) == ColumnType::comparison_form(value))
 }

@@ -21,14 +21,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use gate::Withheld;
+pub use gate::QuarantinedRow;
 use gate::{GateCounts, PinnedGate};
 use hold::Hold;
 use pages::Pages;
 use plimsoll_contract::{Entity, JobError, Outcome, Row, Schema, Version, Window};
 use plimsoll_graph::Input;
 use plimsoll_invalidation::Zone;
-use plimsoll_store::{Dataset, Position, Store};
+use plimsoll_store::{DatasetInfo, FeedPosition, Store};
 pub use rows::InputRow;
 use rows::Rows;
 
@@ -49,7 +49,7 @@ pub struct InputReader {
     store: Arc<dyn Store>,
     name: String,
     version: Version,
-    dataset: Dataset,
+    dataset: DatasetInfo,
 
     /// The time whose partitions are read, or `None` to read the whole dataset.
     range: Option<Window>,
@@ -213,7 +213,10 @@ impl InputReader {
         if let Some(hold) = &self.hold
             && hold.count > 0
         {
-            outcome.held.insert(self.name.clone(), hold.count);
+            outcome
+                .withheld
+                .until_complete
+                .insert(self.name.clone(), hold.count);
         }
         self.report_gate_to(outcome)
     }
@@ -243,7 +246,7 @@ impl InputReader {
 
 /// Returns the position from which to ask for the page after this page of changes, or `None` if
 /// this page was the last.
-pub fn next_position<T>(page: &[(Position, T)]) -> Option<Position> {
+pub fn next_position<T>(page: &[(FeedPosition, T)]) -> Option<FeedPosition> {
     last_if_full(page).map(|(position, _)| *position)
 }
 

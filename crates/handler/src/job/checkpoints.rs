@@ -4,7 +4,7 @@
 //! They are stored among the node's [dependencies](super::Dependencies), under one reserved key,
 //! because those are written at once and outlast a failed job. The next success drops them.
 
-use plimsoll_contract::{DependencyKey, Digest, JobError, Outcome, Outdated};
+use plimsoll_contract::{DependencyKey, Digest, JobError, ObsoleteDependencies, Outcome};
 use plimsoll_cursor::JobCheckpoint;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,7 +37,7 @@ pub(super) fn save(job: &JobContext, value: &impl Serialize) -> Result<(), JobEr
         value: serde_json::to_value(value).map_err(JobError::permanent)?,
     };
     let text = checkpoint.to_text()?;
-    job.write(|output| output.note_reads(vec![(checkpoint_key(), text)]))
+    job.write(|output| output.note_dependencies(vec![(checkpoint_key(), text)]))
 }
 
 impl JobContext {
@@ -46,12 +46,15 @@ impl JobContext {
         if lock(&self.shared.checkpoint_number).is_none() {
             return;
         }
-        match &mut outcome.outdated {
-            Outdated::Reads { facts, .. } => facts.push(checkpoint_key()),
-            Outdated::Nothing => {
-                outcome.outdated = Outdated::Reads {
-                    facts: vec![checkpoint_key()],
-                    readers: Vec::new(),
+        match &mut outcome.commit.obsolete_dependencies {
+            ObsoleteDependencies::Listed {
+                dependency_keys: facts,
+                ..
+            } => facts.push(checkpoint_key()),
+            ObsoleteDependencies::Nothing => {
+                outcome.commit.obsolete_dependencies = ObsoleteDependencies::Listed {
+                    dependency_keys: vec![checkpoint_key()],
+                    entity_keys: Vec::new(),
                     sweep: false,
                 };
             }
@@ -92,9 +95,9 @@ fn work_digest(job: &JobContext) -> Result<String, JobError> {
         &spec.task,
         &spec.scope.partition,
     );
-    Ok(Digest::of([format!("{work:?}")]).as_str().into())
+    Ok(Digest::from_parts([format!("{work:?}")]).as_str().into())
 }
 
 fn checkpoint_key() -> DependencyKey {
-    DependencyKey::of(&["checkpoint"])
+    DependencyKey::from_parts(&["checkpoint"])
 }

@@ -298,8 +298,8 @@ impl JobContext {
         let handler = self.project().handler(name);
         let handler = handler.ok_or_else(|| self.not_an_input(name))?;
         let (schema, rows) = handler
-            .view(self)
-            .map_err(|error| error.reworded(|cause| format!("in the view {name}: {cause}")))?;
+            .compute_view(self)
+            .map_err(|error| error.map_message(|cause| format!("in the view {name}: {cause}")))?;
 
         let store = Arc::clone(self.shared.host.store());
         let reader = InputReader::from_rows(store, name, schema, rows)?;

@@ -81,7 +81,7 @@ impl Deletions<'_> {
     /// # Errors
     /// Fails if the store does.
     pub fn is_confirmed(self, deleted: u64) -> Result<bool, JobError> {
-        let Some(confirmed) = self.job.details().node_state()?.agenda.confirmed else {
+        let Some(confirmed) = self.job.details().node_state()?.agenda.confirmed_deletions else {
             return Ok(false);
         };
         // A live table goes on changing until the confirmed job reads it, so 1% more may go.
@@ -139,20 +139,20 @@ impl Deletions<'_> {
 
         let dag = self.job.project().dag();
         let mut approved = 0;
-        for node in dag.leading_to(&[self.job.node().into()]).nodes() {
+        for node in dag.upstream_subgraph(&[self.job.node().into()]).nodes() {
             query.node = Some(node.name.clone());
             // If a source's change does not reach this node, its completeness moves with no job.
             let seen_through = state.agenda.completeness.time_of(&node.name);
             for job in self.job.store().jobs(&query)? {
-                if seen_through.is_some() && job.outcome.as_of <= seen_through {
+                if seen_through.is_some() && job.outcome.coverage.as_of <= seen_through {
                     continue;
                 }
                 let has_new_data = node.is_source && job.outcome.written > 0;
                 let may_lose_rows = has_new_data || job.spec.cause == Cause::Logic;
-                if may_lose_rows && job.outcome.approved_deletions == 0 {
+                if may_lose_rows && job.outcome.bookkeeping.approved_deletions == 0 {
                     return Ok(0);
                 }
-                approved += job.outcome.approved_deletions;
+                approved += job.outcome.bookkeeping.approved_deletions;
             }
         }
         Ok(approved)
@@ -179,8 +179,7 @@ impl Deletions<'_> {
 /// | None | Emptying the dataset, or more than ten rows that are also more than half |
 /// | A count | Emptying the dataset, or more rows than that |
 /// | A share | More than that share |
-// RENAME: exceeds_deletion_limit
-pub fn exceeds_limit(
+pub fn exceeds_deletion_limit(
     limit: Option<Tolerance>,
     deleted: u64,
     previous: u64,
@@ -191,8 +190,8 @@ pub fn exceeds_limit(
     }
     match limit {
         None => is_emptied || (deleted > ALWAYS_ALLOWED_DELETIONS && deleted * 2 > previous),
-        Some(share @ Tolerance::Share(_)) => !share.covers(deleted, previous),
-        Some(count) => is_emptied || !count.covers(deleted, previous),
+        Some(share @ Tolerance::Share(_)) => !share.allows(deleted, previous),
+        Some(count) => is_emptied || !count.allows(deleted, previous),
     }
 }
 
@@ -207,7 +206,7 @@ struct Loss {
 
 impl Loss {
     fn exceeds(&self, limit: Option<Tolerance>) -> bool {
-        exceeds_limit(limit, self.deleted, self.previous, self.is_emptied)
+        exceeds_deletion_limit(limit, self.deleted, self.previous, self.is_emptied)
     }
 
     fn hold_error(&self, node: &str, limit: Option<Tolerance>) -> JobError {

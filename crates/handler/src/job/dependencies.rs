@@ -25,7 +25,7 @@ impl Dependencies<'_> {
     /// # Errors
     /// Fails if the store does.
     pub fn dependents(self, dependencies: &[DependencyKey]) -> Result<Vec<String>, JobError> {
-        let pairs = self.job.store().readers(self.job.node(), dependencies)?;
+        let pairs = self.job.store().dependants(self.job.node(), dependencies)?;
         Ok(pairs.into_iter().map(|(_, row_key)| row_key).collect())
     }
 
@@ -44,7 +44,7 @@ impl Dependencies<'_> {
             .iter()
             .map(|&dependency| (dependency, Vec::new()))
             .collect();
-        for (dependency, row_key) in self.job.store().readers(self.job.node(), dependencies)? {
+        for (dependency, row_key) in self.job.store().dependants(self.job.node(), dependencies)? {
             dependents.entry(dependency).or_default().push(row_key);
         }
         Ok(dependents)

@@ -74,7 +74,7 @@ impl<'a> Details<'a> {
         upstream: Option<&str>,
     ) -> Result<Option<Timestamp>, JobError> {
         let scope = &self.job.shared.job.spec.scope;
-        let Some(completeness) = scope.completeness.get(dataset) else {
+        let Some(completeness) = scope.input_completeness.get(dataset) else {
             return Err(JobError::permanent(format!(
                 "{dataset} is not an input whose completeness {} asks for",
                 self.job.node()
@@ -85,13 +85,17 @@ impl<'a> Details<'a> {
         };
 
         let dag = self.job.project().dag();
-        if dag.leading_to(&[dataset.into()]).node(upstream).is_none() {
+        if dag
+            .upstream_subgraph(&[dataset.into()])
+            .node(upstream)
+            .is_none()
+        {
             return Err(JobError::permanent(format!(
                 "{upstream} is not upstream of {dataset}"
             )));
         }
-        let ancestors = dag.leading_to(&[upstream.into()]);
-        let from_upstream = completeness.only(|origin| ancestors.node(origin).is_some());
+        let ancestors = dag.upstream_subgraph(&[upstream.into()]);
+        let from_upstream = completeness.filter_origins(|origin| ancestors.node(origin).is_some());
         Ok(from_upstream.time())
     }
 }

@@ -46,7 +46,7 @@ impl JobContext {
         }
 
         let partition = job.spec.scope.partition.as_ref();
-        let previous = InputReader::open(Arc::clone(host.store()), &node.name, job.base)?
+        let previous = InputReader::open(Arc::clone(host.store()), &node.name, job.base_version)?
             .within(partition.map(|partition| partition.window))
             .for_job(&heartbeat, &zone);
 
@@ -100,7 +100,7 @@ fn open_input(
             "{name} has not run since its `partition` changed; try `plimsoll sync {name}`"
         )));
     }
-    match spec.scope.horizons.get(name) {
+    match spec.scope.released_versions.get(name) {
         Some(&horizon) => reader.hold_after(horizon, &spec.scope),
         None => Ok(reader),
     }
@@ -110,5 +110,5 @@ fn open_input(
 fn is_partitioned_as_declared(project: &dyn ProjectView, reader: &InputReader) -> bool {
     let node = project.dag().node(reader.name());
     let declared = node.and_then(|node| node.partitioning.as_ref());
-    reader.schema().partitioning == declared.map(Partitioning::stamp)
+    reader.schema().partitioning == declared.map(Partitioning::schema_label)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_contract::JobError;
 use plimsoll_store::{RecordPosition, RecordQuery, StoreRecords, StoredRecord};
 
-use crate::{JobContext, Publisher, Topic};
+use crate::{JobContext, RecordPublisher, RecordTopic};
 
 /// The records of a job's account, from [`JobContext::records`].
 ///
@@ -43,13 +43,13 @@ impl Records<'_> {
 
     /// Returns all that other nodes publish on the channel that this node
     /// [subscribes](crate::Description::subscribes) to, or `None` if none publishes there.
-    pub fn published(self) -> Option<Topic> {
+    pub fn published(self) -> Option<RecordTopic> {
         self.job.project().published(self.job.node())
     }
 
     /// Returns the other nodes that could give a record the same id as this node does, each with
     /// its name.
-    pub fn rival_publishers(self) -> Vec<(String, Publisher)> {
+    pub fn rival_publishers(self) -> Vec<(String, RecordPublisher)> {
         let Some(this) = self.publisher(self.job.node()) else {
             return Vec::new();
         };
@@ -65,7 +65,7 @@ impl Records<'_> {
         rivals
     }
 
-    fn publisher(self, node: &str) -> Option<Publisher> {
+    fn publisher(self, node: &str) -> Option<RecordPublisher> {
         let project = self.job.project();
         project.handler(node)?.publisher(node, project.tables())
     }

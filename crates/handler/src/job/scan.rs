@@ -52,7 +52,7 @@ impl HistoricScan<'_> {
         // Dependencies go first: after a crash, one too many does no harm and a missing one would.
         let store = self.job.store();
         let lease = self.job.store_lease();
-        store.note_reads(lease, &dependencies)?;
+        store.add_dependencies(lease, &dependencies)?;
         Ok(store.stage(lease, &rows, checkpoint)?)
     }
 

@@ -21,8 +21,7 @@ pub struct Streams<'a> {
 /// One stream of a source while it is [loaded](Streams::load). Its rows and its cursor count only
 /// if it succeeds.
 #[non_exhaustive]
-// RENAME: SourceStream
-pub struct Stream<'a> {
+pub struct SourceStream<'a> {
     /// The stream's name.
     pub name: &'a str,
     /// Where the stream last stopped, as raw JSON. What is left here is committed with its rows,
@@ -32,7 +31,7 @@ pub struct Stream<'a> {
     job: &'a JobContext,
 }
 
-impl Stream<'_> {
+impl SourceStream<'_> {
     /// Sets a key's row, or deletes the key if `row` is `None`.
     ///
     /// # Errors
@@ -76,12 +75,13 @@ impl Streams<'_> {
     pub fn load(
         self,
         names: &[String],
-        mut load_stream: impl FnMut(&mut Stream<'_>) -> Result<(), JobError>,
+        mut load_stream: impl FnMut(&mut SourceStream<'_>) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
         let job = self.job;
-        let health = job.details().node_state()?.agenda.streams;
+        let health = job.details().node_state()?.agenda.failing_streams;
         for removed in health.keys().filter(|&name| !names.contains(name)) {
-            job.store().note_stream(job.store_lease(), removed, None)?;
+            job.store()
+                .set_stream_health(job.store_lease(), removed, None)?;
         }
 
         let cursors = job.load_cursor()?.unwrap_or_default();
@@ -121,7 +121,7 @@ impl Loader<'_> {
         name: &str,
         health: Option<&StreamHealth>,
         output: &mut Output<'_>,
-        load_stream: &mut impl FnMut(&mut Stream<'_>) -> Result<(), JobError>,
+        load_stream: &mut impl FnMut(&mut SourceStream<'_>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
         let job = self.job;
         // A backfill neither heeds nor changes a stream's health.
@@ -133,7 +133,7 @@ impl Loader<'_> {
             return Ok(());
         }
 
-        let mut stream = Stream {
+        let mut stream = SourceStream {
             name,
             cursor: self.cursors.get_raw(name).cloned(),
             spool: Spool::create_in(self.scratch)?,
@@ -148,14 +148,14 @@ impl Loader<'_> {
                 None
             }
             Err(error) if self.is_backfill || job.lease().must_stop() => {
-                return Err(error.reworded(|cause| format!("stream `{name}`: {cause}")));
+                return Err(error.map_message(|cause| format!("stream `{name}`: {cause}")));
             }
             Err(error) => Some(self.note_failure(name, previous_health, error)),
         };
 
         if previous_health.is_some() || current_health.is_some() {
             let lease = job.store_lease();
-            job.store().note_stream(lease, name, current_health)?;
+            job.store().set_stream_health(lease, name, current_health)?;
         }
         Ok(())
     }
@@ -171,7 +171,7 @@ impl Loader<'_> {
         if error.is_temporary() {
             error = JobError::temporary(error);
         }
-        let error = error.reworded(|cause| self.job.env().redact(cause));
+        let error = error.map_message(|cause| self.job.env().redact(cause));
         let health = StreamHealth::after_failure(previous_health, error, self.job.now());
         self.errors.push(self.describe_failure(name, &health));
         health
@@ -187,24 +187,24 @@ impl Loader<'_> {
             ),
             None => format!(
                 "stream `{name}` failed ({failures} of {} in a row)",
-                StreamHealth::LIMIT
+                StreamHealth::MAX_FAILURES
             ),
         };
         let error = health.error.clone();
-        error.reworded(|cause| format!("{summary}: {cause}"))
+        error.map_message(|cause| format!("{summary}: {cause}"))
     }
 
     fn into_outcome(self, stream_count: usize) -> Result<Outcome, JobError> {
         let mut outcome = Outcome::default();
         outcome.warnings = self.errors.iter().map(JobError::to_string).collect();
-        outcome.is_partial = !self.errors.is_empty();
+        outcome.coverage.is_partial = !self.errors.is_empty();
 
         if self.errors.len() == stream_count {
             // The job takes the kind and code of the error that is likeliest to have a remedy.
             let errors = self.errors.into_iter();
             let leading = errors.max_by_key(|error| (error.is_temporary(), error.code().is_some()));
             if let Some(error) = leading {
-                return Err(error.reworded(|_| outcome.warnings.join("; ")));
+                return Err(error.map_message(|_| outcome.warnings.join("; ")));
             }
         }
 

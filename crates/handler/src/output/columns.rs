@@ -69,7 +69,7 @@ impl Columns {
         }
 
         let mut schema = Schema::new(None, stored);
-        schema.arrange(order);
+        schema.set_column_order(order);
         schema.key.clone_from(&self.key);
         schema
     }

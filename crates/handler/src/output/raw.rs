@@ -83,8 +83,7 @@ impl<'a> Output<'a> {
     }
 
     /// Sets a key's row in a given partition. It is for verdicts, which go where their rows are.
-    // RENAME: put_in_partition
-    pub fn put_in(
+    pub fn put_in_partition(
         &mut self,
         partition: Option<Window>,
         key: String,
@@ -94,8 +93,7 @@ impl<'a> Output<'a> {
     }
 
     /// Adds a record to its stream.
-    // RENAME: append_record
-    pub fn append(&mut self, record: Record) -> Result<(), JobError> {
+    pub fn append_record(&mut self, record: Record) -> Result<(), JobError> {
         self.batch.records.push(record);
         if self.batch.records.len() >= MAX_BATCH_RECORDS {
             self.store_batch_in_background()?;
@@ -105,8 +103,10 @@ impl<'a> Output<'a> {
 
     /// Notes pairs of a dependency and the key of a row that depends on it, for later jobs to find
     /// through [`dependents`](crate::job::Dependencies::dependents).
-    // RENAME: note_dependencies
-    pub fn note_reads(&mut self, pairs: Vec<(DependencyKey, String)>) -> Result<(), JobError> {
+    pub fn note_dependencies(
+        &mut self,
+        pairs: Vec<(DependencyKey, String)>,
+    ) -> Result<(), JobError> {
         self.dependencies.extend(pairs);
         if self.dependencies.len() >= MAX_BATCH_DEPENDENCIES {
             self.store_dependencies()?;
@@ -153,7 +153,7 @@ impl<'a> Output<'a> {
         }
         dependencies.sort_unstable();
         let store = self.job.store();
-        Ok(store.note_reads(self.job.store_lease(), &dependencies)?)
+        Ok(store.add_dependencies(self.job.store_lease(), &dependencies)?)
     }
 
     /// Stores the batch on this thread. Rows alone are made far faster than they are stored, so
@@ -214,7 +214,8 @@ impl Batch {
             job.store().write(job.store_lease(), &self.changes)?;
         }
         if !self.records.is_empty() {
-            job.store().append(job.store_lease(), &self.records)?;
+            job.store()
+                .append_records(job.store_lease(), &self.records)?;
         }
         Ok(())
     }

@@ -85,8 +85,11 @@ fn a_damaged_cursor_fails_the_job() {
 #[test]
 fn a_damaged_checkpoint_fails_the_job() {
     let project = project(READS_NOTHING, |job| {
-        let damaged = (DependencyKey::of(&["checkpoint"]), "[\"cut off".to_owned());
-        job.write(|output| output.note_reads(vec![damaged]))?;
+        let damaged = (
+            DependencyKey::from_parts(&["checkpoint"]),
+            "[\"cut off".to_owned(),
+        );
+        job.write(|output| output.note_dependencies(vec![damaged]))?;
         job.checkpoint::<u64>()?;
         Ok(Outcome::default())
     });

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use plimsoll_handler::host::registrations;
 use plimsoll_handler::{
-    Description, Digest, Handler, JobContext, JobError, Look, OneOrMany, Outcome, Registry,
+    Description, Digest, Handler, JobContext, JobError, ObserveContext, OneOrMany, Outcome,
+    Registry,
 };
 use plimsoll_runtime::testing::TestProject;
 use schemars::SchemaGenerator;
@@ -26,7 +27,7 @@ struct Watcher(PathBuf);
 impl Watcher {
     fn digest(&self) -> Result<Digest, JobError> {
         let content = fs::read(&self.0).map_err(JobError::permanent)?;
-        Ok(Digest::of([content]))
+        Ok(Digest::from_parts([content]))
     }
 }
 
@@ -37,11 +38,11 @@ impl Handler for Watcher {
 
     fn run_blocking(&self, _job: &JobContext) -> Result<Outcome, JobError> {
         let mut outcome = Outcome::default();
-        outcome.observed = Some(self.digest()?);
+        outcome.validity.observed = Some(self.digest()?);
         Ok(outcome)
     }
 
-    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+    fn observe_blocking(&self, _context: &ObserveContext) -> Result<Option<Digest>, JobError> {
         self.digest().map(Some)
     }
 }

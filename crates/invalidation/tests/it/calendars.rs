@@ -8,8 +8,8 @@ use crate::zone;
 /// Splits a range in Oslo by a step, and returns the length of each part in hours.
 fn hours_of_parts(from: &str, to: &str, step: &str) -> Vec<i64> {
     let oslo = zone("Europe/Oslo");
-    let range = Window::new(oslo.start_of(from).unwrap(), oslo.end_of(to).unwrap());
-    let parts = oslo.cut(range, step.parse().unwrap());
+    let range = Window::new(oslo.parse_start(from).unwrap(), oslo.parse_end(to).unwrap());
+    let parts = oslo.split_range(range, step.parse().unwrap());
     parts
         .map(|part| part.to.duration_since(part.from).as_hours())
         .collect()
@@ -31,19 +31,19 @@ fn a_range_of_dates_is_split_into_local_days_or_months() {
 /// Asserts the name and the length in hours of the partition that a cell falls in.
 #[track_caller]
 fn assert_partition(calendar: &Calendar, cell: &str, name: &str, hours: i64) {
-    let partition = calendar.of_cell(cell).unwrap();
-    assert_eq!(calendar.name(partition.from), name);
+    let partition = calendar.partition_of_cell(cell).unwrap();
+    assert_eq!(calendar.partition_name(partition.from), name);
     assert_eq!(
         partition.to.duration_since(partition.from).as_mins(),
         hours * 60
     );
-    assert_eq!(calendar.parse(name), Ok(partition));
+    assert_eq!(calendar.parse_partition(name), Ok(partition));
 
-    let next = calendar.at(partition.to).unwrap();
+    let next = calendar.partition_at(partition.to).unwrap();
     assert_eq!(next.from, partition.to);
 
     for not_a_time in ["", "20260329", "03/04/2026", "2026-02-30"] {
-        assert_eq!(calendar.of_cell(not_a_time), None, "{not_a_time}");
+        assert_eq!(calendar.partition_of_cell(not_a_time), None, "{not_a_time}");
     }
 }
 

@@ -89,7 +89,7 @@ fn ticks_in_kolkata_are_half_an_hour_off_utc() {
 
     // An anchor only sets the phase, so it may lie in the future.
     let kolkata = zone("Asia/Kolkata");
-    let anchor = kolkata.start_of("2030-01-01T09:00").unwrap();
+    let anchor = kolkata.parse_start("2030-01-01T09:00").unwrap();
     let daily = Schedule::every(Period::days(1), Some(anchor), kolkata).unwrap();
     assert_ticks(&daily, "2026-06-01T00:00Z", &["01 03:30", "02 03:30"]);
 }

@@ -39,7 +39,7 @@ impl Workspace {
             )));
         }
 
-        let last_scan = state.nodes[check].history.completed();
+        let last_scan = state.nodes[check].scans.completed();
         if last_scan.is_some_and(|scan| scan.target.logic != job.spec.logic) {
             self.host.warn(&format!(
                 "verdicts under older rules stand in {check}; `plimsoll historic run {check}` \
@@ -76,7 +76,7 @@ impl Workspace {
         let standing_verdicts = InputReader::open(self.store()?, &spec.node, version)?;
 
         spec.task = Task::Order(serde_json::to_value(order)?);
-        let changes = self.block_on(self.runner()?.rehearse(spec))?;
+        let changes = self.block_on(self.runner()?.dry_run(spec))?;
         let mut fresh_verdicts: BTreeMap<String, Row> = changes
             .into_iter()
             .filter_map(|change| Some((change.key, change.row?)))

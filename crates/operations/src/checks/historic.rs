@@ -126,7 +126,7 @@ impl Workspace {
             sync_trigger_error: None,
             error: scan.error.map(|error| error.to_string()),
             created_at: scan.created_at,
-            started_at: scan.start.map(|start| start.at),
+            started_at: scan.start.map(|start| start.queued_at),
             ended_at: scan.ended_at,
             rows: None,
         };

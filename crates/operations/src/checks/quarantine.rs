@@ -29,8 +29,9 @@ impl Survey {
             };
             // Until the node has read the latest verdicts, it lacks what its last job held back.
             let read_version = last_success.spec.inputs.get(check);
-            if node.builds().is_none() && read_version != Some(&self.state(check).version) {
-                return last_success.outcome.quarantined;
+            if node.job_partitioning().is_none() && read_version != Some(&self.state(check).version)
+            {
+                return last_success.outcome.withheld.quarantined;
             }
             if let Some(tally) = self.tally(check) {
                 count += count_withheld_rows(tally, self.first_read(node, input));
@@ -42,13 +43,15 @@ impl Survey {
     /// Returns the start of the first partition of `input` that a node reads, if the node's
     /// `start` option leaves earlier ones out.
     pub(crate) fn first_read(&self, node: &Node, input: &Input) -> Option<Timestamp> {
-        let partitioning = node.builds()?;
-        let first_partition = partitioning.calendar.at(partitioning.start?)?;
-        let read_range = partitioning.calendar.reach(first_partition, input.reach)?;
+        let partitioning = node.job_partitioning()?;
+        let first_partition = partitioning.calendar.partition_at(partitioning.start?)?;
+        let read_range = partitioning
+            .calendar
+            .input_range(first_partition, input.partition_range)?;
 
         let producer = self.plan.dag.node(&input.dataset)?;
         let input_calendar = &producer.partitioning.as_ref()?.calendar;
-        Some(input_calendar.at(read_range.from)?.from)
+        Some(input_calendar.partition_at(read_range.from)?.from)
     }
 }
 
@@ -63,8 +66,8 @@ pub(crate) fn quarantine_check(input: &Input) -> Option<&str> {
 /// Counts the rows that do not pass, apart from those in the partitions before `first_read`.
 fn count_withheld_rows(tally: &Tally, first_read: Option<Timestamp>) -> u64 {
     let unread = ..first_read.unwrap_or(Timestamp::MIN);
-    let failing = tally.failing_in.range(unread);
-    let unchecked = tally.unchecked_in.range(unread);
+    let failing = tally.failing_by_partition.range(unread);
+    let unchecked = tally.unchecked_by_partition.range(unread);
     let unread_count = failing.chain(unchecked).map(|(_, count)| count).sum();
     (tally.failing + tally.unchecked).saturating_sub(unread_count)
 }

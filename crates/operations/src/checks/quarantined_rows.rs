@@ -4,7 +4,7 @@
 //! its input. The last job of a partitioned node has read only one partition, so for such a node
 //! the list follows the checks' standing verdicts instead.
 
-use plimsoll_contract::{Entity, Finding, Job, Row, Standing, Timestamp, Verdict};
+use plimsoll_contract::{Entity, Finding, Job, Row, Timestamp, Verdict, VerdictStatus};
 use plimsoll_graph::{Node, OnFailure};
 use plimsoll_handler::InputReader;
 use serde::Serialize;
@@ -90,7 +90,7 @@ impl Workspace {
                 node.name
             )));
         };
-        let is_partitioned = node.builds().is_some();
+        let is_partitioned = node.job_partitioning().is_some();
         let version = if is_partitioned {
             survey.state(dataset).version
         } else {
@@ -135,7 +135,7 @@ impl QuarantinedRows {
 impl GatedInput {
     /// Returns the rows that one page of verdicts holds back.
     fn held_rows(&self, mut verdicts: Vec<Entity>) -> Result<Vec<QuarantinedRow>> {
-        verdicts.retain(|verdict| Standing::of(&verdict.row) != Standing::Passes);
+        verdicts.retain(|verdict| VerdictStatus::from_row(&verdict.row) != VerdictStatus::Passes);
         let keys: Vec<String> = verdicts.iter().map(|verdict| verdict.key.clone()).collect();
         let rows = self.rows.get(&keys)?;
 
@@ -149,13 +149,13 @@ impl GatedInput {
             let reasons = verdict
                 .findings
                 .iter()
-                .filter(|finding| Finding::holds_back(finding))
+                .filter(|finding| Finding::is_blocking(finding))
                 .map(|finding| FindingReport::new(dataset, &stored.key, finding))
                 .collect();
             held.push(QuarantinedRow {
                 dataset: dataset.into(),
                 values: self.cells_by_name(&row.unwrap_or_default()),
-                checked: Standing::of(&stored.row) != Standing::Unchecked,
+                checked: VerdictStatus::from_row(&stored.row) != VerdictStatus::Unchecked,
                 key: stored.key,
                 reasons,
                 summary: verdict.reasons(),

@@ -79,7 +79,7 @@ impl RateSample {
         // A tally from a store of format 1 does not name its dataset rules, so those that the
         // project declares are added.
         let mut dataset_rules = declared_rules.clone();
-        dataset_rules.extend(tally.whole_rules);
+        dataset_rules.extend(tally.dataset_rules);
 
         let mut sample = Self {
             at: ended_at,

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use plimsoll_connectors::{FileTable, TableRequest, is_table};
 use plimsoll_contract::JobError;
-use plimsoll_handler::resolve;
+use plimsoll_handler::resolve_path;
 
 use super::header::{self, FirstRow};
 use super::profile::{ColumnProfile, TableProfile, profile_columns};
@@ -173,7 +173,7 @@ fn table_name(path: &Path) -> String {
 /// it returns the absolute path.
 fn path_from_project(path: &Path, project_folder: &Path) -> String {
     // Only the folder is resolved, so a file that is a symbolic link keeps its name.
-    let folder = resolve(&path.with_file_name("."));
+    let folder = resolve_path(&path.with_file_name("."));
     let absolute = folder.join(path.file_name().unwrap_or_default());
 
     let shared_count = absolute

@@ -25,7 +25,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plimsoll_contract::JobError;
-use plimsoll_handler::{ProjectError, Registry, resolve};
+use plimsoll_handler::{ProjectError, Registry, resolve_path};
 use plimsoll_runtime::Project;
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ pub fn write_project(
     host: &dyn Host,
 ) -> Result<InitReport, InitError> {
     let file = project_file_path(project);
-    let folder = resolve(&file.with_file_name("."));
+    let folder = resolve_path(&file.with_file_name("."));
     let display_path = file.strip_prefix(".").unwrap_or(&file).to_owned();
     if !options.overwrite && file.exists() {
         return Err(InitError::ProjectExists(display_path));

@@ -42,7 +42,7 @@ impl JobDetail {
             text: line.text,
         });
         Ok(Self {
-            job: JobReport::of(job),
+            job: JobReport::from_job(job),
             parts,
             log: log.collect(),
         })
@@ -126,7 +126,7 @@ fn backfill_parts(store: &dyn Store, job: &Job, current: Window) -> Result<Vec<J
     let is_done = job.status.is_success();
     let mut parts = vec![JobPart::begun(current.to_string(), job, is_done)];
 
-    let pending = store.node(&job.spec.node)?.agenda.backfill;
+    let pending = store.node(&job.spec.node)?.agenda.pending_backfill;
     let waiting = pending.iter().filter(|window| **window != current);
     for window in waiting.take(MAX_LISTED_PARTS) {
         parts.push(JobPart::waiting(window.to_string()));

@@ -8,7 +8,7 @@ use plimsoll_contract::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::highlights;
+use crate::summarize_job_outcome;
 
 /// A job: one piece of work for one node.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -83,8 +83,7 @@ pub struct JobReport {
 
 impl JobReport {
     /// Describes a stored job.
-    // RENAME: from_job
-    pub fn of(job: &Job) -> Self {
+    pub fn from_job(job: &Job) -> Self {
         let spec = &job.spec;
         let partition = spec.scope.partition.as_ref();
         let tally = job.outcome.tally.as_ref();
@@ -118,11 +117,11 @@ impl JobReport {
             progress,
             read: job.outcome.read,
             written: job.outcome.written,
-            quarantined: job.outcome.quarantined,
-            held: job.outcome.held.values().sum(),
+            quarantined: job.outcome.withheld.quarantined,
+            held: job.outcome.withheld.until_complete.values().sum(),
             findings: tally.map(|tally| tally.by_severity.clone()),
             failing_rows: tally.map(|tally| tally.failing),
-            summary: highlights(job),
+            summary: summarize_job_outcome(job),
             warnings: job.outcome.warnings.clone(),
             error: error.map(ToString::to_string),
             error_kind: error.map(|error| error.kind()),

@@ -62,7 +62,7 @@ impl Workspace {
                     from: from.into(),
                     to: node.name.clone(),
                     gate,
-                    from_index: dag.place(from)?,
+                    from_index: dag.index_of(from)?,
                     to_index,
                 })
             };

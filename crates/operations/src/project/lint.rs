@@ -104,7 +104,7 @@ impl Workspace {
                 message: warning.clone(),
             });
         }
-        for problem in self.review()?.remarks() {
+        for problem in self.review()?.messages() {
             let level = if problem.is_error {
                 LintLevel::Error
             } else {

@@ -51,7 +51,7 @@ impl Survey {
         }
 
         store.rename_node(old, new).map_err(conflict_if_in_use)?;
-        Resource::exchange(store, old, new)?;
+        Resource::swap_owners(store, old, new)?;
         Ok(())
     }
 
@@ -94,7 +94,7 @@ impl Survey {
 
         Ok(Dropped {
             node: name.into(),
-            rows: self.state(name).len,
+            rows: self.state(name).row_count,
             retracted: retractions.len(),
             released,
             unreleased,

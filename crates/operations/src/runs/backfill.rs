@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use plimsoll_contract::{Control, Timestamp, Window};
 use plimsoll_graph::Decision;
-use plimsoll_invalidation::{Calendar, Step};
+use plimsoll_invalidation::{Calendar, CalendarStep};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ impl Survey {
     /// Stores the request for a backfill. The next plan queues its first job.
     pub fn backfill(&self, name: &str, request: &Backfill) -> Result<BackfillReport> {
         let (node, decision) = self.node(name)?;
-        let windows = match node.builds() {
+        let windows = match node.job_partitioning() {
             Some(partitioning) => self.partitions_in(request, decision, &partitioning.calendar)?,
             None => self.split_range(request, name)?,
         };
@@ -63,13 +63,16 @@ impl Survey {
         let store = self.store()?;
 
         // The store skips a part that it knows to be loaded, so it has to forget those first.
-        let repeats_loaded_parts = request.force || node.builds().is_some();
+        let repeats_loaded_parts = request.force || node.job_partitioning().is_some();
         if repeats_loaded_parts && let Some((first, last)) = windows.first().zip(windows.last()) {
-            store.control(name, &Control::Unload(Window::new(first.from, last.to)))?;
+            store.control(
+                name,
+                &Control::ForgetBackfill(Window::new(first.from, last.to)),
+            )?;
         }
         let new_state = store.control(name, &Control::Backfill(windows.clone()))?;
 
-        let pending = &new_state.agenda.backfill;
+        let pending = &new_state.agenda.pending_backfill;
         let is_pending = |window: &&Window| pending.binary_search(window).is_ok();
         let pending_count = windows.iter().filter(is_pending).count();
         Ok(BackfillReport {
@@ -87,11 +90,11 @@ impl Survey {
         decision: &Decision,
         calendar: &Calendar,
     ) -> Result<Vec<Window>> {
-        let first = calendar.parse(&request.from).map_err(invalid)?;
-        let last = calendar.parse(&request.to).map_err(invalid)?;
+        let first = calendar.parse_partition(&request.from).map_err(invalid)?;
+        let last = calendar.parse_partition(&request.to).map_err(invalid)?;
         // With hourly partitions, a date stands for all of its hours. The name of a partition need
         // not be a date or a time at all.
-        let end_of_date = calendar.zone().end_of(&request.to).unwrap_or(last.to);
+        let end_of_date = calendar.zone().parse_end(&request.to).unwrap_or(last.to);
         let range = Window::new(first.from, last.to.max(end_of_date));
         if range.from >= range.to {
             return Err(invalid("`from` must not be after `to`"));
@@ -102,7 +105,9 @@ impl Survey {
         known.extend(self.state(name).builds.iter().map(|build| build.window));
         known.extend(decision.partitions.iter().map(|pending| pending.window));
         // A build from before an edit of the calendar may not match any of today's partitions.
-        known.retain(|window| window.overlaps(&range) && calendar.at(window.from) == Some(*window));
+        known.retain(|window| {
+            window.overlaps(&range) && calendar.partition_at(window.from) == Some(*window)
+        });
 
         if known.is_empty() {
             return Err(invalid(format!(
@@ -128,9 +133,9 @@ impl Survey {
 
         let zone = self.project.zone(name).cloned().unwrap_or_default();
         let part_length = request.part.as_deref().unwrap_or(DEFAULT_PART_LENGTH);
-        let step: Step = part_length.parse().map_err(invalid)?;
-        let from = zone.start_of(&request.from).map_err(invalid)?;
-        let to = zone.end_of(&request.to).map_err(invalid)?;
+        let step: CalendarStep = part_length.parse().map_err(invalid)?;
+        let from = zone.parse_start(&request.from).map_err(invalid)?;
+        let to = zone.parse_end(&request.to).map_err(invalid)?;
         if from >= to {
             return Err(invalid("`from` must be before `to`"));
         }
@@ -141,7 +146,7 @@ impl Survey {
         // The range ends now at the latest, or time that is yet to come would count as loaded.
         let this_second = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
         let range = Window::new(from, to.min(this_second));
-        let parts: Vec<Window> = zone.cut(range, step).take(MAX_PARTS + 1).collect();
+        let parts: Vec<Window> = zone.split_range(range, step).take(MAX_PARTS + 1).collect();
         if parts.len() > MAX_PARTS {
             return Err(invalid(format!(
                 "a backfill has at most {MAX_PARTS} parts; give a longer `part`"

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::OperationError::{Conflict, NotFound};
 use crate::error::Result;
-use crate::{DecisionReport, Survey, reason};
+use crate::{DecisionReport, Survey, reason_with_pause_code};
 
 /// A node has been asked to run.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -36,13 +36,16 @@ impl Survey {
     pub fn request(&self, name: &str) -> Result<Requested> {
         let node = self.require_runnable(name)?;
         let state = self.state(name);
-        if node.takes_pushes && state.last_success.is_none() && state.agenda.pushed.is_none() {
+        if node.takes_pushes
+            && state.last_success.is_none()
+            && state.agenda.oldest_push_at.is_none()
+        {
             return Err(Conflict(format!("nothing has been pushed to {name} yet")));
         }
 
         let new_state = self.store()?.control(name, &Control::Request)?;
         let mut joined = None;
-        if new_state.agenda.request.is_none() {
+        if new_state.agenda.pending_request.is_none() {
             joined = new_state.active_jobs().next().map(|job| job.id);
         }
         Ok(Requested {
@@ -54,7 +57,7 @@ impl Survey {
     /// Lets a node's next job make the deletions that its circuit breaker has held.
     pub fn confirm(&self, name: &str) -> Result<()> {
         self.require_runnable(name)?;
-        let Some(deletions) = self.state(name).held() else {
+        let Some(deletions) = self.state(name).held_deletions() else {
             return Err(Conflict(format!(
                 "{name} holds nothing to confirm; see `plimsoll status`"
             )));
@@ -76,7 +79,7 @@ impl Survey {
     pub fn resume(&self, name: &str, only_stream: Option<&str>) -> Result<Vec<String>> {
         let (node, _) = self.node(name)?;
         let store = self.store()?;
-        let failing_streams = &self.state(name).agenda.streams;
+        let failing_streams = &self.state(name).agenda.failing_streams;
 
         if let Some(stream) = only_stream {
             if !failing_streams.contains_key(stream) {
@@ -92,7 +95,7 @@ impl Survey {
         store.control(name, &Control::Resume)?;
         // The error may be in the inputs that the node reported at run time, such as a cycle.
         if let Some((pause, _)) = &node.paused
-            && pause.is_fault()
+            && pause.is_error()
         {
             store.control(name, &Control::ForgetLineage)?;
         }
@@ -103,7 +106,7 @@ impl Survey {
     /// Lists the paused nodes among a node and those downstream of it.
     pub fn paused(&self, name: &str) -> PausedNodes {
         let mut paused = Vec::new();
-        for downstream in self.plan.dag.following_from(&[name.into()]) {
+        for downstream in self.plan.dag.downstream_names(&[name.into()]) {
             if let Some(decision) = self.plan.decision(&downstream)
                 && matches!(decision.action, Action::Paused(_))
             {
@@ -119,7 +122,7 @@ impl Survey {
         if matches!(decision.action, Action::Paused(_)) {
             return Err(Conflict(format!(
                 "{name} cannot run ({}); try `plimsoll why {name}`",
-                reason(decision)
+                reason_with_pause_code(decision)
             )));
         }
         Ok(node)

@@ -60,13 +60,13 @@ impl Workspace {
         let goal = [node.to_owned()];
         let runner = match scope {
             SyncScope::NodeOnly => self.runner()?.only_for(&goal),
-            SyncScope::Downstream => self.runner()?.onwards_from(&goal),
+            SyncScope::Downstream => self.runner()?.with_downstream_of(&goal),
         };
         let mut run = self.run_request(runner, node, previous_job)?;
 
         // A request that is left would be served at some later time, when nobody expects it.
         let store = self.store()?;
-        if store.node(node)?.agenda.request.is_some() {
+        if store.node(node)?.agenda.pending_request.is_some() {
             store.control(node, &Control::Withdraw)?;
             run.left_request_undone = true;
         }
@@ -91,10 +91,12 @@ impl Workspace {
     /// Runs a backfill's jobs, and then whatever they make due downstream.
     pub fn run_backfill(&self, backfill: &QueuedBackfill) -> Result<FinishedRun> {
         let node = &backfill.report.node;
-        let runner = self.runner()?.onwards_from(std::slice::from_ref(node));
+        let runner = self
+            .runner()?
+            .with_downstream_of(std::slice::from_ref(node));
         let mut run = self.run_request(runner, node, backfill.previous_job)?;
 
-        let loaded = self.store()?.node(node)?.agenda.loaded;
+        let loaded = self.store()?.node(node)?.agenda.backfilled;
         let mut parts = backfill.report.windows.iter();
         let is_complete = parts.all(|part| loaded.iter().any(|range| range.covers(part)));
         run.left_request_undone = !is_complete;
@@ -135,9 +137,9 @@ impl Workspace {
     /// A server may do some of the jobs, so the result has every job that ended at or below
     /// `node` after `previous_job`, whichever process did it.
     fn run_request(&self, runner: Runner, node: &str, previous_job: JobId) -> Result<FinishedRun> {
-        let mut run = self.run_with(runner.without_looking())?;
+        let mut run = self.run_with(runner.without_observing())?;
 
-        let affected_nodes = self.project.dag().following_from(&[node.into()]);
+        let affected_nodes = self.project.dag().downstream_names(&[node.into()]);
         let mut query = JobQuery::default();
         query.after = Some(previous_job);
         let jobs = &mut run.report.jobs;

@@ -39,7 +39,7 @@ impl Workspace {
             Arc::clone(&self.clock),
         ));
 
-        let plan = self.block_on(runner.without_looking().survey())?;
+        let plan = self.block_on(runner.without_observing().survey())?;
         let project = Arc::clone(&self.project);
         Ok(FinishedRun {
             report,
@@ -86,7 +86,7 @@ impl FinishedRun {
     /// Whether no job failed, no gate is shut, no earlier failure stands, and all that was
     /// requested got done.
     pub fn is_success(&self) -> bool {
-        self.report.is_fine() && !self.left_request_undone && self.earlier_failures().is_empty()
+        self.report.is_success() && !self.left_request_undone && self.earlier_failures().is_empty()
     }
 
     /// Returns the runner's report, with the jobs of the run.
@@ -105,7 +105,7 @@ impl FinishedRun {
         let mut waiting: Vec<_> = self.stopped_nodes().map(DecisionReport::from).collect();
         waiting.extend(self.earlier_failures());
         RunSummary {
-            jobs: self.report.jobs.iter().map(JobReport::of).collect(),
+            jobs: self.report.jobs.iter().map(JobReport::from_job).collect(),
             waiting,
             ignored: self.survey.plan_report().ignored,
             departed: self.survey.departed(),
@@ -125,7 +125,7 @@ impl FinishedRun {
     pub fn broken_nodes(&self) -> impl Iterator<Item = &Decision> {
         let unsettled = self.report.unsettled.iter();
         unsettled
-            .filter(|decision| matches!(decision.action, Action::Paused(pause) if pause.is_fault()))
+            .filter(|decision| matches!(decision.action, Action::Paused(pause) if pause.is_error()))
     }
 
     /// Returns the settled nodes that have a stream waiting for confirmation, or a failure that
@@ -214,7 +214,12 @@ impl FinishedRun {
 
     fn has_earlier_failure(&self, decision: &Decision) -> bool {
         // A stopped backfill is resumed only on request, so it must not fail every later run.
-        let has_stopped_backfill = self.survey.state(&decision.node).agenda.gap().is_some();
+        let has_stopped_backfill = self
+            .survey
+            .state(&decision.node)
+            .agenda
+            .backfill_gap()
+            .is_some();
         !has_stopped_backfill
             && decision.action == Action::UpToDate
             && !self.survey.failures(&decision.node).is_empty()

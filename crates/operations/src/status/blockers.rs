@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use plimsoll_graph::{Action, Decision, Need, Node, Pause};
+use plimsoll_graph::{Action, Decision, Node, Pause, PendingReason};
 
 use crate::Survey;
 
@@ -56,7 +56,7 @@ impl Survey {
         let blockers = self
             .plan
             .dag
-            .place(name)
+            .index_of(name)
             .and_then(|index| by_node.get(index));
         blockers.into_iter().flatten().copied()
     }
@@ -104,7 +104,7 @@ impl Survey {
 
         for input in node.upstream() {
             // Only in a cycle does an input not come earlier.
-            if let Some(index) = self.plan.dag.place(input)
+            if let Some(index) = self.plan.dag.index_of(input)
                 && let Some(inherited) = earlier.get(index)
             {
                 blockers.extend(inherited);
@@ -116,7 +116,7 @@ impl Survey {
 
         let reader = earlier.len();
         for check in self.checks_of_shut_gates(node, decision) {
-            if let Some(check) = self.plan.dag.place(check) {
+            if let Some(check) = self.plan.dag.index_of(check) {
                 blockers.insert(Blocker::ShutGate { check, reader });
             }
         }
@@ -140,11 +140,11 @@ impl Survey {
     fn checks_of_shut_gates<'n>(&self, node: &'n Node, decision: &Decision) -> Vec<&'n str> {
         let mut checks = Vec::new();
         for (index, input) in node.inputs.iter().enumerate() {
-            let is_shut = if node.builds().is_some() {
+            let is_shut = if node.job_partitioning().is_some() {
                 let mut pending = decision.partitions.iter();
-                pending.any(|pending| pending.need == Need::Gate(index))
+                pending.any(|pending| pending.reason == PendingReason::GateShut(index))
             } else {
-                input.is_shut(&self.plan.state)
+                input.is_gate_shut(&self.plan.state)
             };
             if is_shut && let Some(gate) = &input.gate {
                 checks.push(gate.check.as_str());

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Build, JobId, Timestamp, Work};
-use plimsoll_graph::{Decision, Need, Node, Pending};
+use plimsoll_contract::{JobId, PartitionBuild, Timestamp, WorkUnit};
+use plimsoll_graph::{Decision, Node, PendingPartition, PendingReason};
 use plimsoll_invalidation::Calendar;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -47,8 +47,8 @@ pub struct PartitionState {
 #[derive(Default)]
 struct PartitionInfo<'a> {
     row_count: u64,
-    build: Option<&'a Build>,
-    pending: Option<&'a Pending>,
+    build: Option<&'a PartitionBuild>,
+    pending: Option<&'a PendingPartition>,
     failure: Option<&'a FailureReport>,
     active_job: Option<JobId>,
     /// A phrase about a change to an input that the rule `never` keeps from the partition.
@@ -65,7 +65,7 @@ impl Survey {
         };
         let calendar = &partitioning.calendar;
         // The cursor is the name of the page's first partition.
-        let newest = match cursor.map(|text| calendar.parse(text)) {
+        let newest = match cursor.map(|text| calendar.parse_partition(text)) {
             Some(Ok(window)) => window.from,
             Some(Err(error)) => return Err(OperationError::Invalid(error.to_string())),
             None => Timestamp::MAX,
@@ -80,18 +80,20 @@ impl Survey {
             let (state, reason) = self.state_and_reason(node, info);
             let failed_job = info.failure.map(|failure| failure.job);
             partitions.push(PartitionState {
-                name: calendar.name(start),
+                name: calendar.partition_name(start),
                 state,
                 reason,
                 job: info.active_job.or(failed_job),
                 rows: info.row_count,
-                built_at: info.build.map(|build| build.at),
+                built_at: info.build.map(|build| build.planned_at),
             });
         }
         Ok(CalendarPage {
             by: format!("{:?}", calendar.grain()).to_lowercase(),
             partitions,
-            next: newest_first.next().map(|(&start, _)| calendar.name(start)),
+            next: newest_first
+                .next()
+                .map(|(&start, _)| calendar.partition_name(start)),
         })
     }
 
@@ -106,8 +108,8 @@ impl Survey {
         let state = self.state(&node.name);
         let mut by_start = BTreeMap::<Timestamp, PartitionInfo<'a>>::new();
 
-        for size in &state.filled {
-            by_start.entry(size.window.from).or_default().row_count = size.len;
+        for size in &state.partition_sizes {
+            by_start.entry(size.window.from).or_default().row_count = size.row_count;
         }
         for build in &state.builds {
             by_start.entry(build.window.from).or_default().build = Some(build);
@@ -127,7 +129,7 @@ impl Survey {
             }
         }
         if let Some(job) = state.lock_holder()
-            && let Some(work) = Work::of(job)
+            && let Some(work) = WorkUnit::from_job(job)
             && let Some(start) = partition_start(calendar, work)
         {
             by_start.entry(start).or_default().active_job = Some(job.id);
@@ -155,14 +157,14 @@ impl Survey {
         }
 
         if let Some(pending) = info.pending {
-            let state = match pending.need {
+            let state = match pending.reason {
                 _ if pending.is_due => "due",
-                Need::Gate(_) => "blocked",
-                Need::Provisional(_) => "provisional",
-                Need::OlderLogic => "outdated",
+                PendingReason::GateShut(_) => "blocked",
+                PendingReason::Provisional(_) => "provisional",
+                PendingReason::KeptWithOldLogic => "outdated",
                 _ => "waiting",
             };
-            return (state, Some(pending.reason(&self.plan.dag, node)));
+            return (state, Some(pending.describe(&self.plan.dag, node)));
         }
         match why_outdated(node, info) {
             Some(reason) => ("outdated", Some(reason)),
@@ -182,17 +184,22 @@ fn why_outdated(node: &Node, info: &PartitionInfo<'_>) -> Option<String> {
     }
     // The plan lists no partitions of a node that the project pauses, so only its builds can tell.
     if node.paused.is_some()
-        && let Some(change) = build.stale.first()
+        && let Some(change) = build.pending_changes.first()
     {
-        return Some(format!("{} changed at {:.0}", change.input, change.since));
+        return Some(format!(
+            "{} changed at {:.0}",
+            change.input, change.changed_at
+        ));
     }
     None
 }
 
 /// Returns the start of the partition in which a unit of work begins.
-fn partition_start(calendar: &Calendar, work: Work) -> Option<Timestamp> {
+fn partition_start(calendar: &Calendar, work: WorkUnit) -> Option<Timestamp> {
     match work {
-        Work::Partition(window) | Work::Backfill(window) => Some(calendar.at(window.from)?.from),
+        WorkUnit::Partition(window) | WorkUnit::Backfill(window) => {
+            Some(calendar.partition_at(window.from)?.from)
+        }
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ use plimsoll_graph::{Action, Decision, Node};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Survey, counted, phrases, reason, standing};
+use crate::{Survey, action_state_name, counted, phrases, reason_with_pause_code};
 
 /// The warnings of this many partitions are given in full. The other partitions are counted.
 const MAX_LISTED_PARTITIONS: usize = 5;
@@ -39,7 +39,7 @@ impl From<&Decision> for DecisionReport {
         Self {
             node: decision.node.clone(),
             partition: None,
-            state: standing(&decision.action),
+            state: action_state_name(&decision.action),
             reason: decision.reason.clone(),
             code: phrases::pause_code(&decision.action),
             waits_for: decision.waits_for.clone(),
@@ -92,7 +92,7 @@ impl Survey {
     pub(crate) fn outdated_reason(&self, decision: &Decision) -> Option<String> {
         let effective = self.effective_decision(decision);
         match decision.action {
-            Action::Paused(pause) if pause.is_fault() => Some(reason(decision)),
+            Action::Paused(pause) if pause.is_error() => Some(reason_with_pause_code(decision)),
             Action::Failed => Some(format!(
                 "its last job did not succeed: {}",
                 effective.reason
@@ -109,10 +109,10 @@ impl Survey {
         for ignored in self.ignored_by_input(&decision.node) {
             shortfalls.push(ignored.to_string());
         }
-        for stream in agenda.streams.keys() {
+        for stream in agenda.failing_streams.keys() {
             shortfalls.push(format!("the stream `{stream}` is failing"));
         }
-        shortfalls.extend(agenda.gap().map(phrases::stopped_backfill));
+        shortfalls.extend(agenda.backfill_gap().map(phrases::stopped_backfill));
         shortfalls.extend(phrases::held_inputs(&self.plan, decision));
         shortfalls
     }
@@ -123,11 +123,11 @@ impl Survey {
         let state = self.state(&node.name);
         let mut warnings = Vec::new();
 
-        if let Some(partitioning) = node.builds() {
+        if let Some(partitioning) = node.job_partitioning() {
             let builds = state.builds.iter();
             let mut builds = builds.filter(|build| !build.warnings.is_empty());
             for build in builds.by_ref().take(MAX_LISTED_PARTITIONS) {
-                let partition = partitioning.calendar.name(build.window.from);
+                let partition = partitioning.calendar.partition_name(build.window.from);
                 for warning in &build.warnings {
                     warnings.push(format!("{partition}: {warning}"));
                 }
@@ -152,7 +152,7 @@ impl Survey {
     pub fn departed(&self) -> Vec<DepartedReport> {
         let reports = self.plan.departed.iter().map(|departed| DepartedReport {
             node: departed.node.clone(),
-            holds: departed.holds.clone(),
+            holds: departed.held_nodes.clone(),
             advice: departed.advice(),
         });
         reports.collect()

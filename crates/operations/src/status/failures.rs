@@ -3,7 +3,7 @@
 //! A failure belongs to a unit of work: a partition, a part of a backfill, or the routine job. It
 //! ends only when that same work succeeds, and not when other work does or a retry starts.
 
-use plimsoll_contract::{ErrorCode, ErrorKind, JobError, JobId, JobStatus, Work};
+use plimsoll_contract::{ErrorCode, ErrorKind, JobError, JobId, JobStatus, WorkUnit};
 use plimsoll_graph::{Action, Decision, Node};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,13 +24,13 @@ pub struct FailureReport {
     /// The command that does the work again.
     pub fix: String,
     #[serde(skip)]
-    pub(crate) work: Work,
+    pub(crate) work: WorkUnit,
     #[serde(skip)]
     pub(crate) error: JobError,
 }
 
 impl FailureReport {
-    fn new(node: &Node, work: Work, job: JobId, error: &JobError) -> Self {
+    fn new(node: &Node, work: WorkUnit, job: JobId, error: &JobError) -> Self {
         let name = &node.name;
         let mut report = Self {
             job,
@@ -41,14 +41,14 @@ impl FailureReport {
             error: error.clone(),
         };
 
-        if let Work::Partition(window) = work
-            && let Some(partitioning) = node.builds()
+        if let WorkUnit::Partition(window) = work
+            && let Some(partitioning) = node.job_partitioning()
         {
-            let partition = partitioning.calendar.name(window.from);
+            let partition = partitioning.calendar.partition_name(window.from);
             report.reason = format!("the partition {partition} failed: {error}");
             report.fix = format!("plimsoll backfill {name} --from {partition} --to {partition}");
             report.partition = Some(partition);
-        } else if let Work::Backfill(window) = work {
+        } else if let WorkUnit::Backfill(window) = work {
             report.reason = format!("the backfill of {window} failed: {error}");
             report.fix = format!(
                 "plimsoll backfill {name} --from {} --to {}",
@@ -72,7 +72,7 @@ impl Survey {
         let state = self.state(name);
 
         let mut reports = Vec::new();
-        for failure in &state.agenda.failing {
+        for failure in &state.agenda.failures {
             if self.still_has_work(node, decision, failure.work) {
                 let report = FailureReport::new(node, failure.work, failure.job, &failure.error);
                 reports.push(report);
@@ -81,13 +81,13 @@ impl Survey {
 
         // The stored list lacks the failures of one-off tasks, of jobs that keep being
         // interrupted, and all from a store of format 1. Those show only in the latest job.
-        if let Some(job) = state.latest()
+        if let Some(job) = state.latest_job()
             && job.status == JobStatus::Failed
             && let Some(error) = &job.error
             && (error.kind() != ErrorKind::Interrupted || decision.action == Action::Failed)
             && reports.iter().all(|report| report.job != job.id)
         {
-            let work = Work::of(job).unwrap_or(Work::Routine);
+            let work = WorkUnit::from_job(job).unwrap_or(WorkUnit::Routine);
             reports.push(FailureReport::new(node, work, job.id, error));
         }
         reports
@@ -95,24 +95,24 @@ impl Survey {
 
     /// Says why one of a node's streams waits for `plimsoll confirm`, if one does.
     pub(crate) fn stream_hold(&self, name: &str) -> Option<String> {
-        let mut streams = self.state(name).agenda.streams.iter();
+        let mut streams = self.state(name).agenda.failing_streams.iter();
         let (stream, health) = streams.find(|(_, health)| health.is_held())?;
         Some(format!("the stream `{stream}`: {}", health.error))
     }
 
     /// Whether a unit of work still belongs to a node. An edit or a deletion may have removed it.
-    fn still_has_work(&self, node: &Node, decision: &Decision, work: Work) -> bool {
+    fn still_has_work(&self, node: &Node, decision: &Decision, work: WorkUnit) -> bool {
         match work {
             // The plan lists no partitions of a node that the project pauses.
-            Work::Partition(_) if node.paused.is_some() => true,
-            Work::Partition(window) => {
+            WorkUnit::Partition(_) if node.paused.is_some() => true,
+            WorkUnit::Partition(window) => {
                 let builds = &self.state(&node.name).builds;
                 let built = builds.binary_search_by_key(&window, |build| build.window);
                 let partitions = &decision.partitions;
                 let pending = partitions.binary_search_by_key(&window, |pending| pending.window);
                 built.is_ok() || pending.is_ok()
             }
-            Work::Backfill(_) => self.project.backfills(&node.name),
+            WorkUnit::Backfill(_) => self.project.backfills(&node.name),
             _ => true,
         }
     }

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ErrorCode, Job, JobError, JobId, JobStatus, Period, Tally, Work};
-use plimsoll_graph::{Action, Decision, Input, Need, Node, Pause};
+use plimsoll_contract::{ErrorCode, Job, JobError, JobId, JobStatus, Period, Tally, WorkUnit};
+use plimsoll_graph::{Action, Decision, Input, Node, Pause, PendingReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::survey::checked_dataset;
-use crate::{Survey, counted, phrases, reason};
+use crate::{Survey, counted, phrases, reason_with_pause_code};
 
 /// A job that is queued for longer than this probably has no worker to claim it.
 const MAX_QUEUE_TIME: Period = Period::seconds(300);
@@ -133,7 +133,7 @@ impl Survey {
         for failure in self.failures(name) {
             let work = match (&failure.partition, failure.work) {
                 (Some(partition), _) => format!("partition {partition}"),
-                (None, Work::Backfill(window)) => format!("backfill {window}"),
+                (None, WorkUnit::Backfill(window)) => format!("backfill {window}"),
                 (None, _) => "routine job".into(),
             };
             issues.push(Issue {
@@ -144,7 +144,7 @@ impl Survey {
             });
         }
 
-        if let Some(job) = state.latest()
+        if let Some(job) = state.latest_job()
             && let Some(text) = self.latest_job_problem(job, decision)
         {
             issues.push(Issue {
@@ -153,11 +153,11 @@ impl Survey {
             });
         }
 
-        for (stream, health) in &state.agenda.streams {
+        for (stream, health) in &state.agenda.failing_streams {
             let error = &health.error;
             issues.push(Issue {
                 incident: Some(self.incident_kind(name, Some(error))),
-                job: state.latest().map(|job| job.id),
+                job: state.latest_job().map(|job| job.id),
                 work: Some(format!("stream {stream}")),
                 ..Issue::new(format!("the stream `{stream}` is failing: {error}"))
             });
@@ -191,12 +191,12 @@ impl Survey {
     fn plan_issues(&self, decision: &Decision) -> Vec<Issue> {
         let name = &decision.node;
         match decision.action {
-            Action::Paused(pause) if pause.is_fault() => vec![Issue {
+            Action::Paused(pause) if pause.is_error() => vec![Issue {
                 incident: Some(self.incident_kind(name, None)),
-                ..Issue::new(reason(decision))
+                ..Issue::new(reason_with_pause_code(decision))
             }],
             // A deliberate pause is an issue only if it holds up another node.
-            Action::Paused(Pause::Ordered | Pause::Declared)
+            Action::Paused(Pause::ByOperator | Pause::ByProjectFile)
                 if self.first_reader(name).is_some() =>
             {
                 vec![Issue::new(&decision.reason)]
@@ -255,7 +255,7 @@ impl Survey {
         let mut issue = Issue::new(text);
         issue.cause = Some(root.into());
         if self.has_latest_job_failed(root) {
-            issue.job = self.state(root).latest().map(|job| job.id);
+            issue.job = self.state(root).latest_job().map(|job| job.id);
         }
         issue
     }
@@ -264,7 +264,7 @@ impl Survey {
     /// `is_stopped`.
     fn findings_issue(&self, check: &str, last_success: &Job, is_stopped: bool) -> Option<Issue> {
         let tally = last_success.outcome.tally.as_ref()?;
-        let is_failing = tally.failing + tally.whole > 0;
+        let is_failing = tally.failing + tally.dataset_violations > 0;
         let needs_a_look = tally.unchecked > 0 || tally.by_severity.contains_key("Warning");
         if !is_failing && !needs_a_look {
             return None;
@@ -291,7 +291,7 @@ impl Survey {
             return None;
         }
 
-        let upstream = self.plan.dag.leading_to(&[dataset.into()]);
+        let upstream = self.plan.dag.upstream_subgraph(&[dataset.into()]);
         for node in upstream.nodes().iter().filter(|node| node.name != dataset) {
             for other_check in self.checks_on(&node.name) {
                 let mut rules = tally.by_rule.keys();
@@ -318,7 +318,7 @@ impl Survey {
         for warning in self.warnings(node) {
             let mut issue = Issue::new(warning);
             // The warnings of a partitioned node may come from any of its jobs.
-            if node.builds().is_none() {
+            if node.job_partitioning().is_none() {
                 issue.job = Some(last_success.id);
             }
             issues.push(issue);
@@ -330,7 +330,7 @@ impl Survey {
     fn missing_data_issues(&self, decision: &Decision) -> Vec<Issue> {
         let name = &decision.node;
         let mut issues = Vec::new();
-        if let Some(gap) = self.state(name).agenda.gap() {
+        if let Some(gap) = self.state(name).agenda.backfill_gap() {
             issues.push(Issue::new(phrases::stopped_backfill(gap)));
         }
         for ignored in self.ignored_by_input(name) {
@@ -338,7 +338,7 @@ impl Survey {
         }
         if let Some(text) = phrases::held_inputs(&self.plan, decision) {
             issues.push(Issue {
-                cause: self.plan.laggard(name).map(String::from),
+                cause: self.plan.slowest_origin(name).map(String::from),
                 ..Issue::new(text)
             });
         }
@@ -350,7 +350,7 @@ impl Survey {
 fn older_logic_issue(decision: &Decision) -> Option<Issue> {
     let pending = decision.partitions.iter();
     let count = pending
-        .filter(|pending| pending.need == Need::OlderLogic)
+        .filter(|pending| pending.reason == PendingReason::KeptWithOldLogic)
         .count();
     if count == 0 {
         return None;
@@ -361,5 +361,5 @@ fn older_logic_issue(decision: &Decision) -> Option<Issue> {
 
 fn stops_failing_rows(input: &Input) -> bool {
     let gate = input.gate.as_ref();
-    gate.is_some_and(|gate| !gate.passes_failures())
+    gate.is_some_and(|gate| !gate.lets_failures_through())
 }

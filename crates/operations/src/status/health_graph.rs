@@ -115,7 +115,7 @@ impl Survey {
         let issues = self.issues(node, decision);
         let has_active_job = state.active_jobs().next().is_some();
         let is_requested =
-            state.agenda.request.is_some() && matches!(decision.action, Action::Run(_));
+            state.agenda.pending_request.is_some() && matches!(decision.action, Action::Run(_));
 
         NodeSummary {
             node: name.clone(),
@@ -128,10 +128,10 @@ impl Survey {
             health: self.health(node, decision, &issues),
             issues,
             syncing: has_active_job || is_requested,
-            resumable: decision.action == Action::Paused(Pause::Ordered),
+            resumable: decision.action == Action::Paused(Pause::ByOperator),
             rows: self.row_count(name),
             complete_through: decision.completeness.as_ref().and_then(Completeness::time),
-            last_job: state.latest().map(JobReport::of),
+            last_job: state.latest_job().map(JobReport::from_job),
         }
     }
 }

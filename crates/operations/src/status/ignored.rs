@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use plimsoll_contract::{Build, Stale, Timestamp};
-use plimsoll_graph::{Action, Decision, Need, Node};
+use plimsoll_contract::{PartitionBuild, PendingChange, Timestamp};
+use plimsoll_graph::{Action, Decision, Node, PendingReason};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -64,15 +64,15 @@ impl fmt::Display for IgnoredChanges {
 /// One change to an input that a node leaves out.
 pub(crate) struct IgnoredChange<'a> {
     /// For a partitioned node, the build of the partition that lacks the change.
-    pub(crate) build: Option<&'a Build>,
-    pub(crate) change: &'a Stale,
+    pub(crate) build: Option<&'a PartitionBuild>,
+    pub(crate) change: &'a PendingChange,
 }
 
 impl IgnoredChange<'_> {
     /// Returns the name of the partition of `node` that lacks the change.
     pub(crate) fn partition_name(&self, node: &Node) -> Option<String> {
-        let calendar = &node.builds()?.calendar;
-        Some(calendar.name(self.build?.window.from))
+        let calendar = &node.job_partitioning()?.calendar;
+        Some(calendar.partition_name(self.build?.window.from))
     }
 }
 
@@ -88,8 +88,8 @@ impl Survey {
         for ignored in self.ignored_changes(node, decision) {
             let change = ignored.change;
             let entry = by_input.entry(&change.input);
-            let (since, partitions) = entry.or_insert((change.since, Vec::new()));
-            *since = change.since.min(*since);
+            let (since, partitions) = entry.or_insert((change.changed_at, Vec::new()));
+            *since = change.changed_at.min(*since);
             partitions.extend(ignored.partition_name(node));
         }
 
@@ -114,18 +114,18 @@ impl Survey {
         // First come all changes for which no job is planned.
         let state = self.state(&node.name);
         let mut changes = Vec::new();
-        if node.builds().is_some() {
+        if node.job_partitioning().is_some() {
             for build in &state.builds {
-                if build.stale.is_empty() || will_be_rebuilt(build, decision) {
+                if build.pending_changes.is_empty() || will_be_rebuilt(build, decision) {
                     continue;
                 }
-                for change in &build.stale {
+                for change in &build.pending_changes {
                     let build = Some(build);
                     changes.push(IgnoredChange { build, change });
                 }
             }
         } else if decision.action == Action::UpToDate {
-            for change in &state.stale {
+            for change in &state.pending_changes {
                 let build = None;
                 changes.push(IgnoredChange { build, change });
             }
@@ -136,17 +136,17 @@ impl Survey {
     }
 }
 
-fn will_be_rebuilt(build: &Build, decision: &Decision) -> bool {
+fn will_be_rebuilt(build: &PartitionBuild, decision: &Decision) -> bool {
     let pending = &decision.partitions;
     match pending.binary_search_by_key(&build.window, |pending| pending.window) {
         // A partition that was made by older logic is listed, but kept as it is.
-        Ok(index) => pending[index].need != Need::OlderLogic,
+        Ok(index) => pending[index].reason != PendingReason::KeptWithOldLogic,
         Err(_) => false,
     }
 }
 
 /// Whether the invalidation policy of a node's input can ignore this change.
-fn may_ignore(node: &Node, change: &Stale) -> bool {
+fn may_ignore(node: &Node, change: &PendingChange) -> bool {
     // A change without a version is one of verdicts. Those that flip between pass and fail reach
     // the node under any rule, and the others do not matter to it.
     if change.version.is_none() {

@@ -11,7 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::{FailureReport, IgnoredChanges, JobReport, Survey, counted, phrases, reason};
+use crate::{
+    FailureReport, IgnoredChanges, JobReport, Survey, counted, phrases, reason_with_pause_code,
+};
 
 /// The status of a node.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -131,19 +133,19 @@ impl Survey {
             trigger: node.trigger.to_string(),
             due_at: decision.due_at,
             complete_through: completeness.time(),
-            held_back_by: self.plan.laggard(name).map(String::from),
+            held_back_by: self.plan.slowest_origin(name).map(String::from),
             completeness,
             partitions,
             failures,
             ignored: self.ignored_by_input(name),
             quarantined: self.quarantined_count(name),
             failing_streams: failing_streams(state),
-            backfills: node.builds().is_some() || self.project.backfills(name),
-            backfill_gap: state.agenda.gap(),
+            backfills: node.job_partitioning().is_some() || self.project.backfills(name),
+            backfill_gap: state.agenda.backfill_gap(),
             version: state.version,
             rows: self.row_count(name),
-            last_job: state.latest().map(JobReport::of),
-            last_success: state.last_success.as_ref().map(JobReport::of),
+            last_job: state.latest_job().map(JobReport::from_job),
+            last_success: state.last_success.as_ref().map(JobReport::from_job),
             check: self.check_status(decision)?,
         })
     }
@@ -154,10 +156,12 @@ impl Survey {
         let state = self.state(name);
         let last_success = state.last_success.as_ref()?;
         match self.project.product(name) {
-            Some(Product::Table(_)) => Some(state.len),
+            Some(Product::Table(_)) => Some(state.row_count),
             Some(Product::Verdicts(_)) => Some(self.tally(name)?.rows),
             // A destination that sends only changes keeps a copy of all that it has sent.
-            _ if state.len > 0 && self.project.target(name).is_some() => Some(state.len),
+            _ if state.row_count > 0 && self.project.target(name).is_some() => {
+                Some(state.row_count)
+            }
             _ => Some(last_success.outcome.written),
         }
     }
@@ -165,7 +169,8 @@ impl Survey {
     /// Returns the results of a check, or `None` for any other node.
     fn check_status(&self, decision: &Decision) -> Result<Option<CheckStatus>> {
         let store = self.store.as_deref();
-        let mut status = plimsoll_quality::status::of(&self.project, store, &decision.node)?;
+        let mut status =
+            plimsoll_quality::status::check_status(&self.project, store, &decision.node)?;
         if let Some(status) = &mut status
             && status.overall.is_some()
         {
@@ -184,12 +189,12 @@ impl Survey {
         }
 
         let is_explained_by_failures = if decision.action == Action::Failed {
-            failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id)
+            failures.last().map(|failure| failure.job) == state.latest_job().map(|job| job.id)
         } else {
             is_due(decision) && !failures.is_empty()
         };
         if !is_current && !is_explained_by_failures {
-            notes.push(reason(decision));
+            notes.push(reason_with_pause_code(decision));
         }
 
         if let Some(last_success) = &state.last_success {
@@ -214,8 +219,8 @@ impl Survey {
         ));
 
         // The job of a partitioned node counts only the rows of one partition.
-        if is_current && node.builds().is_none() {
-            for (input, &count) in &last_success.outcome.held {
+        if is_current && node.job_partitioning().is_none() {
+            for (input, &count) in &last_success.outcome.withheld.until_complete {
                 notes.push(phrases::held_rows(input, count));
             }
         }
@@ -228,12 +233,12 @@ impl Survey {
 
 /// Whether the plan has a job for the node now.
 fn is_due(decision: &Decision) -> bool {
-    matches!(decision.action, Action::Run(_) | Action::Enqueue)
+    matches!(decision.action, Action::Run(_) | Action::EnqueueScan)
 }
 
 fn failing_streams(state: &NodeState) -> BTreeMap<String, FailingStream> {
     let mut streams = BTreeMap::new();
-    for (name, health) in &state.agenda.streams {
+    for (name, health) in &state.agenda.failing_streams {
         let stream = FailingStream {
             failures: health.failures,
             error: health.error.to_string(),
@@ -251,16 +256,20 @@ impl PartitionCounts {
         let mut older_logic = Vec::new();
         for build in &state.builds {
             if build.logic != node.logic {
-                older_logic.push(calendar.name(build.window.from));
+                older_logic.push(calendar.partition_name(build.window.from));
             }
         }
 
-        let rows_in_partitions = state.filled.iter().map(|size| size.len).sum();
+        let rows_in_partitions = state
+            .partition_sizes
+            .iter()
+            .map(|size| size.row_count)
+            .sum();
         Some(Self {
-            count: state.builds.len().max(state.filled.len()) as u64,
+            count: state.builds.len().max(state.partition_sizes.len()) as u64,
             pending: decision.partitions.len(),
             older_logic,
-            unplaced_rows: state.len.saturating_sub(rows_in_partitions),
+            unplaced_rows: state.row_count.saturating_sub(rows_in_partitions),
         })
     }
 }

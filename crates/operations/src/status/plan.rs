@@ -1,12 +1,12 @@
 //! Lists what is due, what waits and what is ignored, with one entry for each partition.
 
-use plimsoll_contract::{Timestamp, Work};
-use plimsoll_graph::{Action, Decision, Need, Node, Pending};
+use plimsoll_contract::{Timestamp, WorkUnit};
+use plimsoll_graph::{Action, Decision, Node, PendingPartition, PendingReason};
 use plimsoll_invalidation::Calendar;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{FailureReport, Survey, phrases, standing};
+use crate::{FailureReport, Survey, action_state_name, phrases};
 
 /// The work that is due, waits or is ignored.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -98,7 +98,7 @@ struct NodePlan<'a> {
 impl NodePlan<'_> {
     /// Returns the entries for the work that the planner knows of, whether or not it is due.
     fn planned_entries(&self) -> Vec<PlanEntry> {
-        let Some(partitioning) = self.node.builds() else {
+        let Some(partitioning) = self.node.job_partitioning() else {
             return self.unpartitioned_entry().into_iter().collect();
         };
 
@@ -142,7 +142,7 @@ impl NodePlan<'_> {
     fn node_entry(&self) -> PlanEntry {
         let decision = self.decision;
         let state = self.survey.state(&self.node.name);
-        let first_change = state.stale.first();
+        let first_change = state.pending_changes.first();
         let next_partition = match &decision.action {
             Action::Run(spec) => spec.scope.partition.as_ref(),
             _ => None,
@@ -150,48 +150,49 @@ impl NodePlan<'_> {
         PlanEntry {
             node: self.node.name.clone(),
             partition: next_partition.map(|partition| partition.name.clone()),
-            state: standing(&decision.action),
+            state: action_state_name(&decision.action),
             reason: decision.reason.clone(),
             code: phrases::pause_code(&decision.action),
             waits_for: decision.waits_for.clone(),
             due_at: decision.due_at,
             last_processed_at: state.last_success.as_ref().and_then(|job| job.ended_at),
-            change: first_change.map(|change| self.input_change(&change.input, None, change.since)),
+            change: first_change
+                .map(|change| self.input_change(&change.input, None, change.changed_at)),
             rule: None,
         }
     }
 
-    fn partition_entry(&self, pending: &Pending, calendar: &Calendar) -> PlanEntry {
+    fn partition_entry(&self, pending: &PendingPartition, calendar: &Calendar) -> PlanEntry {
         let state = if pending.is_due && matches!(self.decision.action, Action::Run(_)) {
             "due"
-        } else if !pending.is_due && matches!(pending.need, Need::Gate(_)) {
+        } else if !pending.is_due && matches!(pending.reason, PendingReason::GateShut(_)) {
             "blocked"
         } else {
             "waiting"
         };
         let mut entry = PlanEntry {
-            partition: Some(calendar.name(pending.window.from)),
+            partition: Some(calendar.partition_name(pending.window.from)),
             state,
-            reason: pending.reason(&self.survey.plan.dag, self.node),
+            reason: pending.describe(&self.survey.plan.dag, self.node),
             code: None,
             due_at: pending.due_at,
             last_processed_at: pending.built_at,
             ..self.node_entry()
         };
 
-        if let Need::Changed {
+        if let PendingReason::Changed {
             input,
             partition,
             since,
             rule,
-        } = pending.need
+        } = pending.reason
         {
             let dataset = &self.node.inputs[input].dataset;
             entry.change = Some(self.input_change(dataset, partition, since));
             entry.rule = Some(rule.to_string());
         }
 
-        let work = Work::Partition(pending.window);
+        let work = WorkUnit::Partition(pending.window);
         if let Some(failure) = self.failures.iter().find(|failure| failure.work == work) {
             entry.reason += &format!("; its last job failed: {}", failure.error);
             if entry.state == "waiting" {
@@ -232,12 +233,12 @@ impl NodePlan<'_> {
                 state: "ignored",
                 reason: phrases::ignored_change(change),
                 due_at: None,
-                change: Some(self.input_change(&change.input, change.partition, change.since)),
+                change: Some(self.input_change(&change.input, change.partition, change.changed_at)),
                 rule: Some("never".into()),
                 ..self.node_entry()
             };
             if let Some(build) = ignored.build {
-                entry.last_processed_at = Some(build.at);
+                entry.last_processed_at = Some(build.planned_at);
             }
             entries.push(entry);
         }
@@ -255,7 +256,7 @@ impl NodePlan<'_> {
             && let Some(producer) = self.survey.plan.dag.node(dataset)
             && let Some(partitioning) = &producer.partitioning
         {
-            partition = Some(partitioning.calendar.name(start));
+            partition = Some(partitioning.calendar.partition_name(start));
         }
         InputChange {
             dataset: dataset.into(),

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Build, Completeness, Timestamp};
+use plimsoll_contract::{Completeness, PartitionBuild, Timestamp};
 use plimsoll_graph::{Action, Node};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -73,7 +73,7 @@ impl Survey {
         let mut reasons = Vec::new();
         let complete_through = decision.completeness.as_ref().and_then(Completeness::time);
         if complete_through.is_none_or(|time| time < through) {
-            let origin = self.plan.laggard(name).unwrap_or(name);
+            let origin = self.plan.slowest_origin(name).unwrap_or(name);
             let reached = match complete_through {
                 Some(time) => time.to_string(),
                 None => "no time yet".into(),
@@ -110,7 +110,7 @@ impl Survey {
             ));
         }
 
-        let upstream = self.plan.dag.leading_to(&[name.into()]);
+        let upstream = self.plan.dag.upstream_subgraph(&[name.into()]);
         let mut nodes = upstream.nodes().iter();
         reasons.extend(nodes.find_map(|node| self.why_verdicts_do_not_cover(node, through)));
 
@@ -138,7 +138,7 @@ impl Survey {
         };
 
         let must_pass = checks.must_pass.contains(check);
-        let reason = if tally.whole > 0 {
+        let reason = if tally.dataset_violations > 0 {
             format!("{check} fails its dataset as a whole")
         } else if must_pass && tally.failing > 0 {
             format!("{check} fails {}", counted(tally.failing, "row"))
@@ -160,9 +160,9 @@ impl Survey {
         let state = self.state(name);
         let decision = self.plan.decision(name)?;
 
-        let is_check = node.scans.is_some();
+        let is_check = node.scan_policy.is_some();
         if node.is_source || is_check {
-            if state.agenda.pushed.is_some() {
+            if state.agenda.oldest_push_at.is_some() {
                 return Some(format!("{name} has pushes that it has not loaded"));
             }
             return None;
@@ -171,10 +171,11 @@ impl Survey {
             return Some(format!("{name} is not up to date: {}", decision.reason));
         }
 
-        let is_outdated = |build: &Build| {
-            build.window.from < through && (!build.stale.is_empty() || build.logic != node.logic)
+        let is_outdated = |build: &PartitionBuild| {
+            build.window.from < through
+                && (!build.pending_changes.is_empty() || build.logic != node.logic)
         };
-        if !state.stale.is_empty() || state.builds.iter().any(is_outdated) {
+        if !state.pending_changes.is_empty() || state.builds.iter().any(is_outdated) {
             return Some(format!(
                 "some of {name} was made from older data or logic; see `plimsoll run --plan`"
             ));

@@ -46,7 +46,7 @@ impl Survey {
     pub fn why(&self, name: &str) -> Result<Why> {
         self.node(name)?;
         let explanation = self.explain(name)?;
-        let is_plan_healthy = explanation.is_calm;
+        let is_plan_healthy = explanation.is_healthy;
         let mut chain = explanation.chain;
         let mut cause = explanation.cause;
         let mut fix = explanation.remedy;
@@ -133,14 +133,14 @@ impl Survey {
 
         let mut failures = Vec::new();
         let mut ignored = Vec::new();
-        for node in self.plan.dag.leading_to(&[name.into()]).nodes() {
+        for node in self.plan.dag.upstream_subgraph(&[name.into()]).nodes() {
             let root = &node.name;
             let mut reported_job = None;
             if reported_roots.contains(root)
                 && let Some(decision) = self.plan.decision(root)
                 && decision.action == Action::Failed
             {
-                reported_job = self.state(root).latest().map(|job| job.id);
+                reported_job = self.state(root).latest_job().map(|job| job.id);
             }
 
             for failure in self.failures(root) {
@@ -163,7 +163,7 @@ impl Survey {
 
     /// Returns the decisions on one path from a node upstream to `root`, both included.
     fn chain_up_to(&self, name: &str, root: &str) -> Vec<&Decision> {
-        let downstream = self.plan.dag.following_from(&[root.into()]);
+        let downstream = self.plan.dag.downstream_names(&[root.into()]);
         let downstream: BTreeSet<String> = downstream.into_iter().collect();
 
         let mut chain = Vec::new();

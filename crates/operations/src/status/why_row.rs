@@ -4,8 +4,8 @@
 //! The runtime traces the key over the edges upstream of the node. This module picks the step of
 //! that trace which matters, and adds the verdict if the node is a check.
 
-use plimsoll_contract::{Row, Standing, Verdict};
-use plimsoll_runtime::{Fate, Passage};
+use plimsoll_contract::{Row, Verdict, VerdictStatus};
+use plimsoll_runtime::{RowStatus, TraceStep};
 use plimsoll_store::Store;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,17 +25,17 @@ pub struct WhyRow {
     /// A step for each upstream edge whose dataset has the row, with its `dataset`, `reader`,
     /// `fate` and `reason`.
     #[schemars(with = "Vec<serde_json::Value>")]
-    pub chain: Vec<Passage>,
+    pub chain: Vec<TraceStep>,
     /// A code for what happened to the row, at the step where it stopped.
     #[schemars(with = "Option<String>")]
-    pub fate: Option<Fate>,
+    pub fate: Option<RowStatus>,
     /// What happened to the row, in words.
     pub cause: String,
 }
 
 /// What happened to a row in the end.
 struct Conclusion {
-    status: Option<Fate>,
+    status: Option<RowStatus>,
     cause: String,
 }
 
@@ -66,19 +66,19 @@ impl Survey {
         store: &dyn Store,
         name: &str,
         key: &str,
-        chain: &mut [Passage],
+        chain: &mut [TraceStep],
     ) -> Result<Conclusion> {
         let mut has_row = false;
         if self.project.tables().contains_key(name) {
             has_row = self.read_row(store, name, key)?.is_some();
             if let Some(cause) = self.plan.malformed_row(store, name, key)? {
-                let status = Some(Fate::Malformed);
+                let status = Some(RowStatus::Malformed);
                 return Ok(Conclusion { status, cause });
             }
         }
 
         if let Some(step) = self.step_into_check(name, chain)
-            && step.fate == Fate::Read
+            && step.fate == RowStatus::Read
         {
             self.add_verdict(store, name, key, step)?;
             return Ok(Conclusion {
@@ -88,13 +88,14 @@ impl Survey {
         }
 
         let mut steps = chain.iter();
-        let stopping_step = steps.find(|step| !matches!(step.fate, Fate::Read | Fate::Deleted));
+        let stopping_step =
+            steps.find(|step| !matches!(step.fate, RowStatus::Read | RowStatus::Deleted));
         let step = stopping_step.or(chain.first());
         let cause = match step {
-            _ if has_row && step.is_none_or(|step| step.fate == Fate::Read) => {
+            _ if has_row && step.is_none_or(|step| step.fate == RowStatus::Read) => {
                 format!("{name} has the row, and nothing holds it up")
             }
-            Some(step) if step.fate == Fate::Read => self.explain_after_reading(name, step),
+            Some(step) if step.fate == RowStatus::Read => self.explain_after_reading(name, step),
             Some(step) => step.reason.clone(),
             None => return Ok(key_not_found(name, key)),
         };
@@ -103,7 +104,7 @@ impl Survey {
     }
 
     /// Says what became of a row that was read in `step`, and that the node `name` does not have.
-    fn explain_after_reading(&self, name: &str, step: &Passage) -> String {
+    fn explain_after_reading(&self, name: &str, step: &TraceStep) -> String {
         if step.reader == name && self.project.target(name).is_some() {
             return "the row has gone out".into();
         }
@@ -113,14 +114,18 @@ impl Survey {
 
         let mut text = format!("{}, and made no row of that key from it", step.reason);
         let reader = self.plan.dag.node(&step.reader);
-        if reader.is_some_and(|reader| reader.builds().is_some()) {
+        if reader.is_some_and(|reader| reader.job_partitioning().is_some()) {
             text += "; its own keys start with their partition";
         }
         text
     }
 
     /// If the node `name` is a check, returns the step from the dataset that it validates to it.
-    fn step_into_check<'c>(&self, name: &str, chain: &'c mut [Passage]) -> Option<&'c mut Passage> {
+    fn step_into_check<'c>(
+        &self,
+        name: &str,
+        chain: &'c mut [TraceStep],
+    ) -> Option<&'c mut TraceStep> {
         let dataset = checked_dataset(&self.project, name)?;
         let mut steps = chain.iter_mut();
         steps.find(|step| step.reader == name && step.dataset == dataset)
@@ -132,20 +137,20 @@ impl Survey {
         store: &dyn Store,
         check: &str,
         key: &str,
-        step: &mut Passage,
+        step: &mut TraceStep,
     ) -> Result<()> {
         // A row that has no findings has no stored verdict.
         let verdict = match self.read_row(store, check, key)? {
             Some(row) => Verdict::from_row(&row)?,
             None => Verdict::default(),
         };
-        step.reason = match verdict.standing() {
-            Standing::Passes => describe_pass(check, &verdict),
-            Standing::Fails => format!("it fails {check}: {}", verdict.reasons()),
+        step.reason = match verdict.status() {
+            VerdictStatus::Passes => describe_pass(check, &verdict),
+            VerdictStatus::Fails => format!("it fails {check}: {}", verdict.reasons()),
             _ => format!("it is outside the instance spaces of {check}"),
         };
-        if verdict.standing() != Standing::Passes {
-            step.fate = Fate::Fails;
+        if verdict.status() != VerdictStatus::Passes {
+            step.fate = RowStatus::Fails;
         }
 
         let (_, decision) = self.node(check)?;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use plimsoll_runtime::Home;
+use plimsoll_runtime::StoreLocation;
 use plimsoll_store::{CopyMode, SqlStore};
 
 use crate::{BackupError, Workspace};
@@ -17,8 +17,8 @@ impl Workspace {
     /// Copies the store, as of one moment, into a new SQLite file. Servers can keep running.
     /// Returns the number of rows that were copied.
     pub fn back_up_store(&self, file: &Path) -> Result<u64, BackupError> {
-        let location = Home::parse(&file.to_string_lossy(), Path::new(""));
-        if !matches!(location, Ok(Home::File(_))) {
+        let location = StoreLocation::parse(&file.to_string_lossy(), Path::new(""));
+        if !matches!(location, Ok(StoreLocation::File(_))) {
             return Err(BackupError::NotAFile);
         }
         if file.exists() {
@@ -38,7 +38,8 @@ impl Workspace {
         let draft_path = draft_folder.path().join("draft");
 
         let store = self.open_existing_store(self.project.store(), NO_ACCOUNT)?;
-        let draft = Home::File(draft_path.clone()).open(NO_ACCOUNT, Arc::clone(&self.clock))?;
+        let draft =
+            StoreLocation::File(draft_path.clone()).open(NO_ACCOUNT, Arc::clone(&self.clock))?;
         let row_count = draft.import(&store, CopyMode::IntoEmpty)?;
 
         // Closing the database moves its write-ahead log into the file, and deletes the log.
@@ -62,7 +63,7 @@ impl Workspace {
     /// Opens the store at `location`, and never creates one.
     pub(super) fn open_existing_store(
         &self,
-        location: &Home,
+        location: &StoreLocation,
         account: &str,
     ) -> Result<SqlStore, BackupError> {
         if !location.has_store()? {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_contract::Control;
-use plimsoll_runtime::Home;
+use plimsoll_runtime::StoreLocation;
 use plimsoll_store::{CopyMode, SqlStore, Store, StoreError, create_private_folder};
 
 use super::backup::NO_ACCOUNT;
@@ -47,7 +47,7 @@ impl Workspace {
     /// A store that is replaced keeps its tokens and its memory of what was sent, and the jobs that
     /// are running in it commit nothing.
     pub fn restore_store(&self, from: &str, mode: CopyMode) -> Result<Restored, BackupError> {
-        let location = Home::parse(from, Path::new(""))
+        let location = StoreLocation::parse(from, Path::new(""))
             .map_err(|error| BackupError::InvalidSource(error.into()))?;
         if location.identity() == self.project.store().identity() {
             return Err(BackupError::SameStore);
@@ -81,9 +81,13 @@ impl Workspace {
     }
 
     /// Opens the source. A file that opening would change is copied to `scratch_folder` first.
-    fn open_source(&self, location: &Home, scratch_folder: &Path) -> Result<SqlStore, BackupError> {
+    fn open_source(
+        &self,
+        location: &StoreLocation,
+        scratch_folder: &Path,
+    ) -> Result<SqlStore, BackupError> {
         let account = self.project.account();
-        let Home::File(path) = location else {
+        let StoreLocation::File(path) = location else {
             return self.open_existing_store(location, account);
         };
         if is_truncated(path) {
@@ -118,7 +122,7 @@ impl Workspace {
         create_private_folder(&folder)?;
         let copy = folder.join("backup");
         io::copy(&mut File::open(path)?, &mut File::create(&copy)?)?;
-        self.open_existing_store(&Home::File(copy), self.project.account())
+        self.open_existing_store(&StoreLocation::File(copy), self.project.account())
     }
 
     /// Refuses a source that is empty, or that is damaged and would replace the target.

@@ -5,7 +5,7 @@
 //! last token leaves it locked, and only [`open`] unlocks it.
 
 use plimsoll_contract::{Digest, Timestamp};
-use plimsoll_store::{Edit, Store, StoreError};
+use plimsoll_store::{DocumentEdit, Store, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -101,8 +101,8 @@ pub fn create(
     // The edit fails only if someone else has just locked or opened the account.
     loop {
         let lock = set_lock_document(store, Some(json!(true)))?;
-        let add = Edit::new(TOKENS_COLLECTION, key.as_str(), None, Some(json!(token)));
-        if store.edit(&[lock, add])? {
+        let add = DocumentEdit::new(TOKENS_COLLECTION, key.as_str(), None, Some(json!(token)));
+        if store.edit_documents(&[lock, add])? {
             return Ok(secret);
         }
     }
@@ -124,10 +124,15 @@ pub fn revoke(store: &dyn Store, name: &str) -> Result<(), TokenError> {
     let mut deletions = Vec::new();
     for (key, document) in store.documents(TOKENS_COLLECTION, "", u32::MAX)? {
         if document["name"] == name {
-            deletions.push(Edit::new(TOKENS_COLLECTION, &key, Some(document), None));
+            deletions.push(DocumentEdit::new(
+                TOKENS_COLLECTION,
+                &key,
+                Some(document),
+                None,
+            ));
         }
     }
-    if deletions.is_empty() || !store.edit(&deletions)? {
+    if deletions.is_empty() || !store.edit_documents(&deletions)? {
         return Err(TokenError::NotFound(name.into()));
     }
     Ok(())
@@ -139,7 +144,7 @@ pub fn open(store: &dyn Store) -> Result<(), TokenError> {
     if let Some(token) = list(store)?.into_iter().next() {
         return Err(TokenError::StillInUse(token.name));
     }
-    store.edit(&[set_lock_document(store, None)?])?;
+    store.edit_documents(&[set_lock_document(store, None)?])?;
     Ok(())
 }
 
@@ -163,7 +168,7 @@ pub fn authenticate(store: &dyn Store, secret: &str) -> Result<Option<Access>, S
 ///
 /// A secret is 256 random bits, so a fast hash is safe.
 pub fn hash(secret: &str) -> Digest {
-    Digest::of([secret])
+    Digest::from_parts([secret])
 }
 
 fn generate_secret() -> Result<String, TokenError> {
@@ -174,9 +179,17 @@ fn generate_secret() -> Result<String, TokenError> {
 }
 
 /// Returns the edit that replaces the lock document as it is now. `None` deletes it.
-fn set_lock_document(store: &dyn Store, document: Option<Value>) -> Result<Edit, StoreError> {
+fn set_lock_document(
+    store: &dyn Store,
+    document: Option<Value>,
+) -> Result<DocumentEdit, StoreError> {
     let current = store.document(LOCK_COLLECTION, LOCK_KEY)?;
-    Ok(Edit::new(LOCK_COLLECTION, LOCK_KEY, current, document))
+    Ok(DocumentEdit::new(
+        LOCK_COLLECTION,
+        LOCK_KEY,
+        current,
+        document,
+    ))
 }
 
 /// A document that cannot be decoded is not a token, so it admits nobody.

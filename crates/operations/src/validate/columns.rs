@@ -47,7 +47,7 @@ impl ExpectedColumns {
         datasets_by_class: &BTreeMap<&str, String>,
     ) -> Self {
         let mut expected = Self::default();
-        for iri in shapes.vocabulary() {
+        for iri in shapes.mentioned_iris() {
             // By convention, the name of a class starts with a capital and that of a property
             // does not.
             let is_property = !local_name(iri).starts_with(char::is_uppercase);
@@ -107,7 +107,7 @@ pub(super) fn local_name(iri: &str) -> &str {
 /// Returns an IRI's local name with its percent-encoding undone.
 fn column_name(iri: &str) -> String {
     let namespace = Namespace::new(namespace_of(iri));
-    namespace.text(Term::Iri(iri)).into_owned()
+    namespace.display_text(Term::Iri(iri)).into_owned()
 }
 
 /// Returns the value of `sh:{name}` on the shape that declares `rule`.

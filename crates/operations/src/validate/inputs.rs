@@ -115,7 +115,7 @@ impl Inputs {
             builder.read(Source::turtle("malformed rows", turtle))?;
         }
         for folder in &self.import_folders {
-            builder.search(folder);
+            builder.import_folder(folder);
         }
         Ok(builder.build()?)
     }

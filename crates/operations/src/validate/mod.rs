@@ -54,7 +54,10 @@ pub fn validate(
     }
 
     let report = shapes.validate_with(&data, &engine_options)?;
-    if report.checked().all(|(_, node_count)| node_count == 0) {
+    if report
+        .focus_node_counts()
+        .all(|(_, node_count)| node_count == 0)
+    {
         host.warn("no shape targets any node of the data, so nothing was validated");
     }
     Ok(Validation {

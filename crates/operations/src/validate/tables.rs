@@ -93,7 +93,7 @@ pub(super) fn load(
             id_column,
         };
         add_rows(&table, &naming, &expected, data);
-        malformed_rows.extend(table.schema.flaws);
+        malformed_rows.extend(table.schema.malformed_rows);
     }
     Ok(malformed_rows)
 }
@@ -117,7 +117,7 @@ pub(super) fn is_table(path: &Path) -> bool {
 
 /// Returns `FILE:LINE: CAUSE`.
 pub(super) fn describe_malformed_row(row: &MalformedRow) -> String {
-    format!("{}: {}", row.place(), row.cause)
+    format!("{}: {}", row.location(), row.cause)
 }
 
 fn read_start(path: &Path) -> io::Result<Vec<u8>> {
@@ -145,11 +145,11 @@ fn read_table(
     request.encoding = options.encoding.clone();
     let table = request
         .read(path)
-        .map_err(|error| error.reworded(reword_options_as_flags))?;
+        .map_err(|error| error.map_message(reword_options_as_flags))?;
 
     for warning in &table.warnings {
         // A malformed row becomes a result in the report, so it needs no warning.
-        let mut malformed_rows = table.schema.flaws.iter();
+        let mut malformed_rows = table.schema.malformed_rows.iter();
         if !malformed_rows.any(|row| warning.starts_with(&describe_malformed_row(row))) {
             host.warn(warning);
         }
@@ -246,7 +246,7 @@ fn add_rows(
             let predicate = Term::Iri(predicate.as_str());
             let kind = column.kind.as_ref().unwrap_or(&ColumnType::Text);
             if let Some(datatype) = expected.other_datatypes.get(&column.name) {
-                let text = kind.standard_form(cell);
+                let text = kind.normalize(cell);
                 data.insert([subject, predicate, Term::typed(&text, datatype)]);
             } else {
                 namespace.with_term(kind, cell, |object| {

@@ -23,7 +23,12 @@ fn events(destination: &str) -> Scratch {
     ));
     scratch.write("in-1.csv", "id,v\n1,x\n2,x\n").report();
     fs::remove_file(scratch.path("in-1.csv")).unwrap();
-    assert!(scratch.write("in-2.csv", "id,v\n3,x\n").report().is_fine());
+    assert!(
+        scratch
+            .write("in-2.csv", "id,v\n3,x\n")
+            .report()
+            .is_success()
+    );
     scratch
 }
 
@@ -51,7 +56,7 @@ fn a_renamed_source_of_changes_is_held_until_its_state_is_carried_over() {
     let scratch = events("file: out.csv");
     scratch.edit(PROJECT_FILE, "events", "sales");
     assert_eq!(run_and_list_held(&scratch), ["sales", "out"]);
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
     let plan = scratch.survey();
     let reason = &plan.decision("sales").unwrap().reason;
     assert!(reason.contains("`plimsoll rename events sales`"));
@@ -59,7 +64,12 @@ fn a_renamed_source_of_changes_is_held_until_its_state_is_carried_over() {
 
     scratch.operations().rename("events", "sales").unwrap();
     assert_eq!(scratch.run(), ["out completed"]);
-    assert!(scratch.write("in-3.csv", "id,v\n4,x\n").report().is_fine());
+    assert!(
+        scratch
+            .write("in-3.csv", "id,v\n4,x\n")
+            .report()
+            .is_success()
+    );
     assert_eq!(scratch.read("out.csv"), format!("{ALL_EVENTS}4,x\n"));
     assert!(departed_nodes(&scratch).is_empty());
     assert_store_is_consistent(&scratch);
@@ -72,7 +82,7 @@ fn a_node_may_be_renamed_in_the_store_first_and_back_again() {
     assert_eq!(run_and_list_held(&scratch), ["events", "out"]);
 
     scratch.operations().rename("sales", "events").unwrap();
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
 }
 
@@ -85,7 +95,7 @@ fn a_dropped_source_starts_afresh_under_its_new_name_or_its_old() {
         assert_store_is_consistent(&scratch);
 
         scratch.edit(PROJECT_FILE, "sales", last_name);
-        assert!(scratch.report().is_fine());
+        assert!(scratch.report().is_success());
         assert_eq!(scratch.read("out.csv"), "id,v\n3,x\n");
         assert_store_is_consistent(&scratch);
     }
@@ -104,7 +114,7 @@ fn renaming_a_webhook_or_its_source_sends_nothing_twice_and_misses_no_deletion()
 
     scratch.edit(PROJECT_FILE, "events", "sales");
     scratch.operations().rename("events", "sales").unwrap();
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 
     scratch.write("in-3.csv", "id,v,_deleted\n3,,true\n4,x,\n");
     scratch.edit(PROJECT_FILE, "out:", "hook:");
@@ -112,7 +122,7 @@ fn renaming_a_webhook_or_its_source_sends_nothing_twice_and_misses_no_deletion()
     assert!(bodies.lock().unwrap().is_empty());
 
     scratch.operations().rename("out", "hook").unwrap();
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     let changes = r#"[{"key":"3","deleted":true},{"key":"4","row":{"id":4,"v":"x"}}]"#;
     assert_eq!(
         *bodies.lock().unwrap(),
@@ -131,14 +141,14 @@ fn nodes_whose_state_can_be_made_again_are_renamed_freely() {
     scratch.edit(PROJECT_FILE, "pay", "paid");
     scratch.edit(PROJECT_FILE, "net", "gross");
     scratch.edit(PROJECT_FILE, "out:", "export:");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     // The destination writes the same file, so it has taken its old state along.
     assert_eq!(departed_nodes(&scratch), ["net", "pay"]);
     scratch.operations().rename("out", "export").unwrap();
 
     scratch.edit(PROJECT_FILE, "export:", "out:");
     scratch.edit(PROJECT_FILE, "FROM paid", "FROM paid WHERE 0");
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
     assert_eq!(scratch.read("result.csv"), "id\n1\n");
 }
 
@@ -147,7 +157,7 @@ fn a_removed_node_is_named_until_it_is_dropped() {
     let scratch = events("file: out.csv");
     scratch.nodes("other: { model: { sql: SELECT 1 AS id, key: id } }");
     let report = scratch.report();
-    assert!(report.is_fine());
+    assert!(report.is_success());
     let advice = report.departed[0].advice();
     assert!(advice.contains("`plimsoll drop events`"));
 
@@ -210,7 +220,7 @@ fn a_renamed_project_is_refused_until_it_names_its_account() {
     assert!(error.to_string().contains("`account: t`"), "{error}");
 
     scratch.edit(PROJECT_FILE, "name: shop", "name: shop\naccount: t");
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
 }
 
@@ -228,7 +238,7 @@ fn a_name_that_goes_to_another_node_is_held_too() {
     assert!(advice.contains("`plimsoll rename events raw`"));
 
     scratch.operations().rename("events", "raw").unwrap();
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
     assert_store_is_consistent(&scratch);
 }
@@ -254,7 +264,7 @@ fn swapped_or_shifted_names_keep_their_state() {
         }
 
         scratch.nodes(&two_sources(first, second));
-        assert!(!scratch.report().is_fine());
+        assert!(!scratch.report().is_success());
         for _ in 0..2 {
             if let Some(departed) = scratch.survey().departed.first() {
                 let new_name = &departed.successors[0];
@@ -263,7 +273,7 @@ fn swapped_or_shifted_names_keep_their_state() {
             }
         }
 
-        assert!(scratch.report().is_fine());
+        assert!(scratch.report().is_success());
         assert_eq!(scratch.rows(first), ["1", "2"]);
         assert_eq!(scratch.rows(second), ["2", "3"]);
         assert_eq!(scratch.read("out.csv"), "id\n1\n2\n");

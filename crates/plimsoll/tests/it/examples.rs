@@ -1,7 +1,7 @@
 //! The example projects in `fixtures/`, through time.
 
 use plimsoll::contract::{Control, Timestamp};
-use plimsoll::runtime::Fate;
+use plimsoll::runtime::RowStatus;
 use plimsoll_harness::{Scratch, example};
 
 /// Returns when each of a node's waiting partitions will be due.
@@ -39,9 +39,9 @@ fn recent_days_are_fresh_and_old_ones_stable() {
         due_times(&scratch, "revenue"),
         ["2026-03-29T15:00Z".parse().ok()]
     );
-    assert_eq!(scratch.fates("revenue", "o1")[0], Fate::Read);
-    assert_eq!(scratch.fates("revenue", "o5")[0], Fate::Ignored);
-    assert_eq!(scratch.fates("revenue", "o6")[0], Fate::Waiting);
+    assert_eq!(scratch.fates("revenue", "o1")[0], RowStatus::Read);
+    assert_eq!(scratch.fates("revenue", "o5")[0], RowStatus::Ignored);
+    assert_eq!(scratch.fates("revenue", "o6")[0], RowStatus::Waiting);
     let complete = |node| {
         scratch
             .survey()
@@ -135,7 +135,7 @@ fn each_finished_row_of_a_join_is_sent_once() {
         .write("orders.csv", "id,total\no1,25\no2,7\n")
         .report();
     assert_eq!(sent(), "o1,20.5,20.5\n");
-    assert_eq!(scratch.fates("export", "o2")[0], Fate::Held);
+    assert_eq!(scratch.fates("export", "o2")[0], RowStatus::Held);
     scratch.append("payments.csv", "p2,o2,7");
     sync();
     assert_eq!(sent(), "o1,25,20.5\no2,7,7\n");

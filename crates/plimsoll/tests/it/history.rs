@@ -200,7 +200,7 @@ impl Site {
                 report
                     .departed
                     .iter()
-                    .any(|left| left.node == node && !left.holds.is_empty())
+                    .any(|left| left.node == node && !left.held_nodes.is_empty())
             };
             if is_held(old) {
                 scratch.operations().rename(old, &new).unwrap();
@@ -208,7 +208,7 @@ impl Site {
         }
         // A confirmed source can lead to a held destination.
         for _ in 0..3 {
-            if report.is_fine() {
+            if report.is_success() {
                 break;
             }
             for (node, _) in scratch
@@ -216,7 +216,7 @@ impl Site {
                 .state
                 .nodes
                 .iter()
-                .filter(|(_, state)| state.held().is_some())
+                .filter(|(_, state)| state.held_deletions().is_some())
             {
                 scratch.confirm(node);
             }
@@ -232,7 +232,7 @@ impl Site {
             "{:?}",
             report.unsettled
         );
-        report.is_fine()
+        report.is_success()
     }
 
     /// Returns the text of each export, and the webhook's table.

@@ -165,7 +165,7 @@ impl<'a> EvidenceCollector<'a> {
             &row_graph
         };
         let graph = RecordingGraph::new(data);
-        let mut validator = validation.on(&graph);
+        let mut validator = validation.validator(&graph);
 
         let keys: Vec<String> = violations
             .iter()
@@ -220,7 +220,7 @@ impl<'a> EvidenceCollector<'a> {
         for rule in self.written_rules_behind(finding) {
             if !self.whole_dataset_rules.contains(&rule.number()) {
                 validator
-                    .validate_afresh(rule, focus)
+                    .validate_rule_uncached(rule, focus)
                     .map_err(JobError::permanent)?;
                 let reads = graph.take_reads();
                 if !reads.is_whole_dataset {
@@ -245,7 +245,8 @@ impl<'a> EvidenceCollector<'a> {
         for lookup in &reads.lookups {
             let predicate = graph.terms().term(lookup.predicate);
             if lookup.subject == row_node && predicate.text().starts_with(namespace.as_str()) {
-                read.columns.insert(namespace.text(predicate).into());
+                read.columns
+                    .insert(namespace.display_text(predicate).into());
             }
         }
     }
@@ -275,9 +276,13 @@ impl<'a> EvidenceCollector<'a> {
             let object = if is_row_class {
                 "".into()
             } else {
-                namespace.text(terms.term(object_id))
+                namespace.display_text(terms.term(object_id))
             };
-            let triple = [namespace.text(subject), namespace.text(predicate), object];
+            let triple = [
+                namespace.display_text(subject),
+                namespace.display_text(predicate),
+                object,
+            ];
             read.others.insert(serde_json::json!(triple).to_string());
         }
     }

@@ -178,7 +178,7 @@ fn find_rows(
     }
 
     // Each call builds one more part of the column's index, and returns whether it is complete.
-    while !input.index(column_index)? {}
+    while !input.build_index(column_index)? {}
     let found = input.find(column_index, &values, MAX_JOINED_ROWS + 1)?;
     let entities = found.into_iter().flatten();
     Ok(entities.map(|entity| (entity.key, entity.row)).collect())

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::evidence::{Evidence, EvidenceCollector, RuleKey, Violation};
 use self::upgrade::LegacyRules;
-pub(crate) use self::upgrade::take_stock;
+pub(crate) use self::upgrade::save_legacy_rules;
 use crate::row_graph::Tables;
 use crate::spec::Check;
 use crate::spec::analysis::strictness::{FormerNames, Strictness};
@@ -42,8 +42,7 @@ pub(crate) struct Acceptances<'a> {
 }
 
 /// A row's stored verdict, and the one that is about to replace it.
-// RENAME: VerdictReplacement
-pub(crate) struct Succession<'v> {
+pub(crate) struct VerdictReplacement<'v> {
     pub(crate) key: &'v str,
     pub(crate) before: &'v Verdict,
     pub(crate) after: &'v mut Verdict,
@@ -84,7 +83,10 @@ impl<'a> Acceptances<'a> {
 
     /// Gives each finding that was there before the time when it was first seen. If it was accepted
     /// and its evidence is unchanged, it stays accepted too.
-    pub(crate) fn carry_over(&mut self, replacements: Vec<Succession<'_>>) -> Result<(), JobError> {
+    pub(crate) fn carry_over(
+        &mut self,
+        replacements: Vec<VerdictReplacement<'_>>,
+    ) -> Result<(), JobError> {
         let candidates = self.carry_over_ages(replacements)?;
         let violations: Vec<_> = candidates.iter().map(Candidate::violation).collect();
         let current_evidence = self.collector.collect(&violations)?;
@@ -111,8 +113,7 @@ impl<'a> Acceptances<'a> {
     }
 
     /// Stores the basis of each acceptance that has just been given. Each verdict has its key.
-    // RENAME: store_new_bases
-    pub(crate) fn note_bases<'v>(
+    pub(crate) fn store_new_bases<'v>(
         &mut self,
         verdicts: impl Iterator<Item = (&'v str, &'v mut Verdict)>,
     ) -> Result<(), JobError> {
@@ -139,11 +140,11 @@ impl<'a> Acceptances<'a> {
     /// Copies `first_seen` to the new findings, and returns those that may inherit an acceptance.
     fn carry_over_ages<'v>(
         &mut self,
-        replacements: Vec<Succession<'v>>,
+        replacements: Vec<VerdictReplacement<'v>>,
     ) -> Result<Vec<Candidate<'v>>, JobError> {
         let now = self.job.details().started_at();
         let mut candidates = Vec::new();
-        for Succession { key, before, after } in replacements {
+        for VerdictReplacement { key, before, after } in replacements {
             let matches = self.match_findings(&before.findings, &after.findings)?;
             for (current, index) in after.findings.iter_mut().zip(matches) {
                 let Some(index) = index else { continue };

@@ -22,15 +22,14 @@ use crate::spec::analysis::strictness::Strictness;
 ///
 /// Returns the keys for which that cannot be done, which must be validated again. Either the rule
 /// has already changed, or the finding is of a query and lacks the rows that the query returned.
-// RENAME: save_legacy_rules
-pub(crate) fn take_stock(
+pub(crate) fn save_legacy_rules(
     check: &Check,
     job: &JobContext,
     tables: &Tables<'_>,
     tally: &mut Tally,
 ) -> Result<Vec<String>, JobError> {
     let state = job.details().node_state()?;
-    let last_scan = state.history.completed();
+    let last_scan = state.scans.completed();
     let has_same_rules = last_scan.is_some_and(|scan| scan.target.logic == *job.details().logic());
     let collector = EvidenceCollector::new(check, job, tables);
 
@@ -103,7 +102,7 @@ impl Acceptances<'_> {
 
         let mut earlier_inputs = Vec::new();
         for input in self.job.inputs() {
-            earlier_inputs.push(input.earlier(&versions)?);
+            earlier_inputs.push(input.at_versions(&versions)?);
         }
         let inputs = self
             .job

@@ -4,8 +4,8 @@
 //! project scanned again.
 
 use plimsoll_contract::{Deployment, Digest};
-use plimsoll_graph::Scans;
-use plimsoll_handler::{Description, Product, Topic};
+use plimsoll_graph::ScanPolicy;
+use plimsoll_handler::{Description, Product, RecordTopic};
 use serde_json::json;
 
 use crate::spec::{Check, UNIQUENESS, shapes_digest};
@@ -17,13 +17,13 @@ const TUNING_OPTIONS: [&str; 3] = ["partitions", "max_retries", "stall_after"];
 pub(super) fn describe(check: &Check) -> Description {
     let mut description = Description::new();
     if let Some(expectations) = &check.expectations {
-        for dataset in expectations.reads() {
+        for dataset in expectations.datasets_read() {
             description = description.reads(&dataset);
         }
     }
     if let Some(binding) = &check.binding {
-        if let Some(error) = &binding.fault {
-            description = description.faulty(error);
+        if let Some(error) = &binding.setup_error {
+            description = description.with_logic_error(error);
         }
         // The first dataset is the checked one, which is added below.
         for (dataset, _) in binding.datasets.iter().skip(1) {
@@ -39,7 +39,7 @@ pub(super) fn describe(check: &Check) -> Description {
         .makes(Product::Verdicts(dataset.clone()))
         .with_logic(logic_digest(check, &rules))
         .may_read_clock(may_read_clock(check))
-        .tuned_by(&TUNING_OPTIONS)
+        .exclude_from_logic(&TUNING_OPTIONS)
         .scans(scan_policy(check, rules))
 }
 
@@ -50,7 +50,7 @@ fn rules_digest(check: &Check) -> Digest {
         parts.extend(product.rule_set_names());
     }
     if let Some(expectations) = &check.expectations {
-        parts.extend(expectations.logic());
+        parts.extend(expectations.logic_parts());
     }
     shapes_digest(&check.shapes, parts)
 }
@@ -72,7 +72,7 @@ fn logic_digest(check: &Check, rules: &Digest) -> Digest {
     {
         parts.push("local times");
     }
-    Digest::of(parts)
+    Digest::from_parts(parts)
 }
 
 fn may_read_clock(check: &Check) -> bool {
@@ -81,7 +81,7 @@ fn may_read_clock(check: &Check) -> bool {
 }
 
 /// Returns when the check needs a historic scan.
-fn scan_policy(check: &Check, rules: Digest) -> Scans {
+fn scan_policy(check: &Check, rules: Digest) -> ScanPolicy {
     let options = &check.options;
     let product = check.product.as_ref();
     let deployment = product.map(|product| Deployment::new(&product.version, rules));
@@ -92,11 +92,15 @@ fn scan_policy(check: &Check, rules: Digest) -> Scans {
         data_selection.extend(spaces.0.iter().map(String::as_str));
     }
     let reprocess_on_update = options.historic_reprocess_on_update.unwrap_or(true);
-    Scans::new(reprocess_on_update, deployment, Digest::of(data_selection))
+    ScanPolicy::new(
+        reprocess_on_update,
+        deployment,
+        Digest::from_parts(data_selection),
+    )
 }
 
 /// Returns the rule results that the check may write, for listeners to read.
-fn published_results(check: &Check) -> Topic {
+fn published_results(check: &Check) -> RecordTopic {
     let mut results = topic(&check.results_target(), &check.rules);
     if !check.options.uniqueness_results {
         return results;

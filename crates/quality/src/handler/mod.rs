@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use plimsoll_contract::Task;
 use plimsoll_handler::{
-    Description, Handler, JobContext, JobError, Outcome, Publisher, RecordIds, Review, Table,
+    Description, Handler, JobContext, JobError, Outcome, RecordIds, RecordPublisher, Review, Table,
 };
 use plimsoll_runtime::Project;
 use plimsoll_shacl::Shapes;
@@ -35,19 +35,19 @@ impl Handler for Check {
     }
 
     /// Validates a slice of a scan that another worker runs.
-    fn part(&self, job: &JobContext, request: Value) -> Result<Value, JobError> {
+    fn run_part(&self, job: &JobContext, request: Value) -> Result<Value, JobError> {
         let slice: scan::Slice = serde_json::from_value(request).map_err(JobError::permanent)?;
         let reply = slice.run(&self.for_job(job)?, job)?;
         Ok(json!(reply))
     }
 
-    fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
+    fn optional_inputs(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
         reachable::reachable_datasets(self, tables)
     }
 
-    fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
+    fn validate_options(&self, tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
         if let Some(expectations) = &self.expectations
-            && let Some(message) = expectations.objection(tables)
+            && let Some(message) = expectations.find_graph_error(tables)
         {
             return Some(("checks", message));
         }
@@ -63,9 +63,9 @@ impl Handler for Check {
         Some(("used_for", message))
     }
 
-    fn publisher(&self, node: &str, tables: &BTreeMap<String, Table>) -> Option<Publisher> {
+    fn publisher(&self, node: &str, tables: &BTreeMap<String, Table>) -> Option<RecordPublisher> {
         let rule_set = self.rule_set_for_node(node, tables);
-        Some(Publisher::new(rule_set.id.into(), record_ids(self)))
+        Some(RecordPublisher::new(rule_set.id.into(), record_ids(self)))
     }
 
     fn reads_file(&self, path: &Path) -> bool {

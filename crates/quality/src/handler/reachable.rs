@@ -20,7 +20,7 @@ pub(super) fn reachable_datasets(check: &Check, tables: &BTreeMap<String, Table>
     let reach = check.shapes.reach(check.class_iri(tables).as_deref());
     // A subject of an RDF dataset can refer to anything, by any predicate.
     let checked = tables.get(&check.options.dataset);
-    if reach.anything || checked.is_some_and(|table| table.is_graph) {
+    if reach.is_unbounded || checked.is_some_and(|table| table.is_graph) {
         return tables.keys().cloned().collect();
     }
 
@@ -96,7 +96,7 @@ fn all_references(tables: &BTreeMap<String, Table>) -> Vec<Reference<'_>> {
 fn folded_columns(check: &Check, predicates: &BTreeSet<String>) -> BTreeSet<String> {
     predicates
         .iter()
-        .map(|iri| fold_name(&check.namespace.text(Term::Iri(iri))))
+        .map(|iri| fold_name(&check.namespace.display_text(Term::Iri(iri))))
         .collect()
 }
 
@@ -115,9 +115,9 @@ fn may_refer_undeclared(table: &Table, other: &Table) -> bool {
 /// Returns whether the shapes may search the table for duplicates or, if it is RDF, for subjects
 /// that refer to a row.
 fn is_searched_by_value(check: &Check, reach: &Reach, table: &Table) -> bool {
-    if table.is_graph && !(reach.twins.is_empty() && reach.backward.is_empty()) {
+    if table.is_graph && !(reach.unique_classes.is_empty() && reach.backward.is_empty()) {
         return true;
     }
     let class = table.class.as_ref();
-    class.is_some_and(|class| reach.twins.contains(&check.namespace.iri(class)))
+    class.is_some_and(|class| reach.unique_classes.contains(&check.namespace.iri(class)))
 }

@@ -58,7 +58,7 @@ pub(crate) fn lint_schemas(
     let mut warnings: Vec<String> = shapes.warnings().iter().map(ToString::to_string).collect();
     // An RDF dataset may have any class.
     if !linter.all_columns.has_rdf {
-        let idle = shapes.idle(&project_classes(check, tables));
+        let idle = shapes.unused_shape_warnings(&project_classes(check, tables));
         warnings.extend(idle.iter().map(ToString::to_string));
     }
 
@@ -142,7 +142,7 @@ impl<'a> ColumnLinter<'a> {
         let reach = shapes.reach(class.as_deref());
 
         let mut queried = BTreeSet::new();
-        if reach.anything {
+        if reach.is_unbounded {
             let footprint = shapes.footprint();
             queried = &footprint.queried | &footprint.backward;
             // Queries also read rule results and other vocabularies, which are no columns.
@@ -225,7 +225,10 @@ impl<'a> ColumnLinter<'a> {
     }
 
     fn column_name(&self, predicate: &str) -> String {
-        self.check.namespace.text(Term::Iri(predicate)).into_owned()
+        self.check
+            .namespace
+            .display_text(Term::Iri(predicate))
+            .into_owned()
     }
 }
 

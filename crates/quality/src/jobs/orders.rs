@@ -98,8 +98,8 @@ pub(crate) fn run(
 
 /// Returns the instance spaces that the standing verdicts cover, or `None` for all.
 fn standing_scope(job: &JobContext, state: &NodeState) -> Result<Option<Vec<String>>, JobError> {
-    if state.history.completed().is_some()
-        && let Some(sync) = state.history.current_sync()
+    if state.scans.completed().is_some()
+        && let Some(sync) = state.scans.current_sync()
     {
         return Ok(sync.instance_spaces.clone());
     }
@@ -136,7 +136,7 @@ fn edit_findings(
     let last_success = state.last_success;
     let last_outcome = last_success.map(|last| last.outcome).unwrap_or_default();
     // No row is validated, so the verdicts still depend on the time at which they were.
-    if let Some(reading) = last_outcome.clock {
+    if let Some(reading) = last_outcome.validity.clock {
         job.dependencies().note_clock(reading);
     }
     let tally = last_outcome.tally;

@@ -31,7 +31,7 @@ pub(super) fn revalidate(
     writer: &mut VerdictWriter<'_, '_>,
 ) -> Result<(), JobError> {
     let input = tables.checked().input;
-    validator.extras.remember(&mut writer.tally);
+    validator.extras.save_to_tally(&mut writer.tally);
     let key_count = keys.map_or(input.size(), |keys| keys.len() as u64);
     let batches: Batches<'_> = match keys {
         Some([]) => return Ok(()),

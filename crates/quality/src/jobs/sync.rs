@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use plimsoll_contract::{
-    Digest, JobError, JobRunId, Outcome, Outdated, Scan, Tally, Timestamp, Version,
+    Digest, JobError, JobRunId, ObsoleteDependencies, Outcome, Scan, Tally, Timestamp, Version,
 };
 use plimsoll_cursor::check::SyncCursor;
 use plimsoll_cursor::decode_strict;
@@ -16,7 +16,7 @@ use plimsoll_handler::{JobContext, WithCursor};
 
 use super::lint::lint_job;
 use super::revalidate::revalidate;
-use crate::acceptance::{drop_expired, take_stock};
+use crate::acceptance::{drop_expired, save_legacy_rules};
 use crate::output::{Recorder, VerdictWriter};
 use crate::row_graph::Tables;
 use crate::spec::Check;
@@ -27,10 +27,10 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     let details = job.details();
     let now = details.started_at();
     let state = details.node_state()?;
-    let Some(sync) = state.history.current_sync() else {
+    let Some(sync) = state.scans.current_sync() else {
         return Err(JobError::temporary("the check has no sync"));
     };
-    let completed_scan = state.history.completed();
+    let completed_scan = state.scans.completed();
     // While the scan runs, the sync only gives early news. The scan catches up for itself.
     let is_beside_scan = completed_scan.is_none();
 
@@ -74,9 +74,9 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
 
     cursor.processed_count = previous.processed_count + outcome.read;
     cursor.is_tracked = validator.is_tracked();
-    outcome.outdated = match affected {
-        _ if is_beside_scan => Outdated::Nothing,
-        None => Outdated::ReadsBefore(details.id()),
+    outcome.commit.obsolete_dependencies = match affected {
+        _ if is_beside_scan => ObsoleteDependencies::Nothing,
+        None => ObsoleteDependencies::RecordedBefore(details.id()),
         Some(affected) => {
             cursor.unswept = previous.unswept;
             affected.into_obsolete(&mut cursor.unswept, tables.checked().input.size())
@@ -98,12 +98,12 @@ fn add_keys_without_changes(
 ) -> Result<(), JobError> {
     let check = &validator.check;
     if check.expectations.is_some() {
-        validator.extras.add_changed(job.previous(), keys)?;
+        validator.extras.add_changed_keys(job.previous(), keys)?;
     }
     if let Some(tally) = tally
         && tally.has_old_acceptances
     {
-        keys.extend(take_stock(check, job, tables, tally)?);
+        keys.extend(save_legacy_rules(check, job, tables, tally)?);
         keys.sort_unstable();
         keys.dedup();
     }
@@ -123,7 +123,7 @@ fn write_verdicts(
     let now = validator.now;
     let has_expired_acceptances = standing_tally
         .as_ref()
-        .is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
+        .is_some_and(|tally| tally.accepted_by_expiry.range(..=now).next().is_some());
     // Validating every row counts all verdicts afresh.
     let tally = if keys.is_some() { standing_tally } else { None };
 
@@ -157,7 +157,7 @@ pub(super) fn new_cursor(
             (table.is_graph, &table.origin)
         )
     });
-    let tables_digest = Digest::of(descriptions);
+    let tables_digest = Digest::from_parts(descriptions);
     SyncCursor::new(job_run_id, inputs.clone(), tables_digest, validated_at)
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ColumnType, Gap, JobError, Schema, fold_name};
+use plimsoll_contract::{ColumnGap, ColumnType, JobError, Schema, fold_name};
 use plimsoll_handler::Namespace;
 use plimsoll_rdf::Term;
 use plimsoll_shacl::Shapes;
@@ -40,7 +40,7 @@ pub(crate) fn refuse_vanished_columns(
                 )));
             }
         }
-        for gap in &schema.gaps {
+        for gap in &schema.column_gaps {
             if !gap.keys.is_empty() && reads.includes(dataset, schema, &gap.column) {
                 return Err(gap_error(dataset, gap));
             }
@@ -49,16 +49,16 @@ pub(crate) fn refuse_vanished_columns(
     Ok(())
 }
 
-fn gap_error(dataset: &str, gap: &Gap) -> JobError {
-    let Gap { column, table, .. } = gap;
+fn gap_error(dataset: &str, gap: &ColumnGap) -> JobError {
+    let ColumnGap { column, table, .. } = gap;
     let key = gap.keys.first().map_or("", String::as_str);
     let mut message = format!(
         "the shapes read `{column}`, and {dataset} has lost that column in {table}, \
          as in the row `{key}`; \
          deliver those rows again with the column, or change the shapes that name it"
     );
-    if !gap.stand_ins.is_empty() {
-        let names: Vec<&str> = gap.stand_ins.iter().map(String::as_str).collect();
+    if !gap.replacement_fields.is_empty() {
+        let names: Vec<&str> = gap.replacement_fields.iter().map(String::as_str).collect();
         let names = names.join("`, `");
         message +=
             &format!(". If it is optional and was not renamed, declare `{names}` under `columns`");
@@ -91,8 +91,11 @@ impl<'a> ColumnReads<'a> {
 
         // A uniqueness rule reads a column of the focus row that is on no path.
         let without_path = reach.forward.difference(&reach.indirect);
-        let on_focus = reach.direct.union(&reach.selecting).chain(without_path);
-        let in_queries = if reach.anything {
+        let on_focus = reach
+            .direct
+            .union(&reach.target_predicates)
+            .chain(without_path);
+        let in_queries = if reach.is_unbounded {
             let footprint = shapes.footprint();
             column_names(namespace, footprint.queried.union(&footprint.backward))
         } else {
@@ -142,7 +145,7 @@ fn column_names<'p>(
 ) -> BTreeSet<String> {
     predicates
         .filter(|iri| iri.starts_with(namespace.as_str()))
-        .map(|iri| fold_name(&namespace.text(Term::Iri(without_reading_suffix(iri)))))
+        .map(|iri| fold_name(&namespace.display_text(Term::Iri(without_reading_suffix(iri)))))
         .collect()
 }
 

@@ -10,7 +10,9 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
-use plimsoll_contract::{DependencyKey, JobError, Outcome, Outdated, Record, Timestamp};
+use plimsoll_contract::{
+    DependencyKey, JobError, ObsoleteDependencies, Outcome, Record, Timestamp,
+};
 use plimsoll_handler::{JobContext, Output};
 use plimsoll_records::{MAX_PAGE, Records};
 use serde_json::json;
@@ -70,7 +72,7 @@ impl Derivation<'_> {
 
         cursor.is_tracked = materializer.is_tracked;
         outcome.written = sink.count;
-        outcome.outdated = self.obsolete_dependencies(affected, cursor);
+        outcome.commit.obsolete_dependencies = self.obsolete_dependencies(affected, cursor);
         outcome.warnings.extend(materializer.untargeted_warning());
         Ok(())
     }
@@ -150,9 +152,13 @@ impl Derivation<'_> {
     }
 
     /// Returns the stored dependencies that this job has replaced, for the commit to delete.
-    fn obsolete_dependencies(&self, affected: Option<Affected>, cursor: &mut Cursor) -> Outdated {
+    fn obsolete_dependencies(
+        &self,
+        affected: Option<Affected>,
+        cursor: &mut Cursor,
+    ) -> ObsoleteDependencies {
         let Some(mut affected) = affected else {
-            return Outdated::ReadsBefore(self.job.details().id());
+            return ObsoleteDependencies::RecordedBefore(self.job.details().id());
         };
         let changed = &self.states.changed;
         affected
@@ -175,11 +181,11 @@ impl ResultSink {
     pub(super) fn push(&mut self, output: &mut Output<'_>, record: Record) -> Result<(), JobError> {
         if let Some(outbox) = &mut self.outbox {
             let note = json!([self.run, record]).to_string();
-            output.note_reads(vec![(unconfirmed_key(), note)])?;
+            output.note_dependencies(vec![(unconfirmed_key(), note)])?;
             outbox.push(record.clone());
         }
         self.count += 1;
-        output.append(record)
+        output.append_record(record)
     }
 }
 
@@ -187,5 +193,5 @@ impl ResultSink {
 ///
 /// Dependencies serve for this because, unlike rows, they outlast a job that fails.
 fn unconfirmed_key() -> DependencyKey {
-    DependencyKey::of(&["unconfirmed"])
+    DependencyKey::from_parts(&["unconfirmed"])
 }

@@ -29,7 +29,7 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
     let (batch, checkpoint) = read_batch(listener, job, &*client, previous, &mut outcome.warnings)?;
     outcome.read = batch.reading.items.len() as u64;
     if batch.reading.has_more {
-        outcome.expires_at = Some(job.details().started_at());
+        outcome.validity.expires_at = Some(job.details().started_at());
     }
     let mut cursor = next_cursor(listener, job, &batch.reading, checkpoint, previous);
 

@@ -67,7 +67,7 @@ impl<'a> Materializer<'a> {
     ) -> Result<(), JobError> {
         let shapes = &self.listener.shapes;
         let validation = NodeValidation::new(shapes).now(self.job.details().started_at());
-        let vocabulary: BTreeSet<String> = shapes.vocabulary().map(String::from).collect();
+        let vocabulary: BTreeSet<String> = shapes.mentioned_iris().map(String::from).collect();
 
         // The graphs keep all that they have fetched, so they are replaced once they grow large.
         let mut batches = focus_nodes.chunks(BATCH_SIZE);
@@ -131,7 +131,7 @@ impl<'a> Materializer<'a> {
                 .flat_map(|reads| reads.dependencies)
                 .chain(derived.iter().map(result_key))
                 .chain(state.consumed.iter().map(consumed_record_key));
-            output.note_reads(dependencies.map(|key| (key, focus.clone())).collect())?;
+            output.note_dependencies(dependencies.map(|key| (key, focus.clone())).collect())?;
             all_derived.push(derived);
         }
 

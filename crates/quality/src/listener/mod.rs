@@ -23,7 +23,8 @@ use std::path::Path;
 
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_handler::{
-    Description, Handler, JobContext, Namespace, ProjectError, Publisher, Setup, Table, Topic,
+    Description, Handler, JobContext, Namespace, ProjectError, RecordPublisher, RecordTopic, Setup,
+    Table,
 };
 use plimsoll_records::{Api, Connection, HttpRecords, Records};
 use plimsoll_shacl::{RuleInfo, Shapes};
@@ -101,17 +102,17 @@ impl Listener {
     /// Returns the client of the listener's server, or else `store`.
     fn client(&self, store: StoreRecords) -> Result<Box<dyn Records>, JobError> {
         match &self.connection {
-            Some(connection) => Ok(Box::new(HttpRecords::through(Api::new(connection)?))),
+            Some(connection) => Ok(Box::new(HttpRecords::from_api(Api::new(connection)?))),
             None => Ok(Box::new(store)),
         }
     }
 
     /// Describes the results that the listener reads, so that it runs after their producers.
-    fn subscription(&self) -> Topic {
+    fn subscription(&self) -> RecordTopic {
         let filter = &self.options.filter;
         let rule_ids = filter.rule_ids.iter().cloned().collect();
         let reads_any_rule = filter.rule_ids.is_empty();
-        let mut topic = Topic::new(channel(&self.options.source()), rule_ids, reads_any_rule);
+        let mut topic = RecordTopic::new(channel(&self.options.source()), rule_ids, reads_any_rule);
         topic
             .rule_set_ids
             .extend(filter.rule_set_ids.iter().cloned());
@@ -158,33 +159,39 @@ impl Handler for Listener {
         let shapes = shapes_digest(&self.shapes, []);
         let mut description = Description::new()
             .reads_all_inputs()
-            .claims("listener_id", &self.id)
+            .requires_unique("listener_id", &self.id)
             .subscribes(self.subscription())
             .publishes(topic(&self.result_builder.target, &self.rules))
-            .with_logic(Digest::of([shapes.as_str(), env!("CARGO_PKG_VERSION")]))
+            .with_logic(Digest::from_parts([
+                shapes.as_str(),
+                env!("CARGO_PKG_VERSION"),
+            ]))
             .may_read_clock(self.shapes.reads_clock())
-            .tuned_by(&TUNING_OPTIONS);
+            .exclude_from_logic(&TUNING_OPTIONS);
 
         // Anyone may write to a server's stream, so the project need not produce what it reads.
         if self.is_remote() {
             return description.as_source();
         }
         for (rule_id, dependency) in &self.rules.needs {
-            description = description.expects(rule_id, dependency);
+            description = description.expects_rule(rule_id, dependency);
         }
         description
     }
 
     /// Rules may read any table of the project.
-    fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
+    fn optional_inputs(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
         if !self.has_rules() {
             return Vec::new();
         }
         tables.keys().cloned().collect()
     }
 
-    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<Publisher> {
-        Some(Publisher::new(self.result_builder.rule_set.clone(), None))
+    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<RecordPublisher> {
+        Some(RecordPublisher::new(
+            self.result_builder.rule_set.clone(),
+            None,
+        ))
     }
 
     fn reads_file(&self, path: &Path) -> bool {

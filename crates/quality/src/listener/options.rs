@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::spec::{RESULTS, SPACE, STREAM};
+use crate::spec::{DEFAULT_SPACE, DEFAULT_STREAM, RESULTS};
 
 /// The options that are no part of a listener's logic. Changing them reads nothing again.
 pub(super) const TUNING_OPTIONS: [&str; 6] = [
@@ -153,8 +153,8 @@ impl Options {
     /// Returns the stream and container that the listener reads.
     pub(super) fn source(&self) -> Source {
         Source::new(
-            self.stream_id.as_deref().unwrap_or(STREAM),
-            self.records_space.as_deref().unwrap_or(SPACE),
+            self.stream_id.as_deref().unwrap_or(DEFAULT_STREAM),
+            self.records_space.as_deref().unwrap_or(DEFAULT_SPACE),
             self.records_container.as_deref().unwrap_or(RESULTS),
         )
     }
@@ -220,8 +220,8 @@ impl Options {
             !self.has_shapes(),
         ]);
         OptionDigests {
-            origin: Digest::of([origin.to_string()]),
-            selection: Digest::of([selection.to_string()]),
+            origin: Digest::from_parts([origin.to_string()]),
+            selection: Digest::from_parts([selection.to_string()]),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a listener's new records from its stream, and reports on what was read.
 
 use plimsoll_contract::{JobError, Record, Timestamp, suggestion};
-use plimsoll_handler::Topic;
+use plimsoll_handler::RecordTopic;
 use plimsoll_records::{Checkpoint, Item, MAX_PAGE, Reading, Records, RecordsError, Selection};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ impl Listener {
         &self,
         client: &dyn Records,
         checkpoint: &mut Checkpoint,
-        published: Option<&Topic>,
+        published: Option<&RecordTopic>,
         mismatches: Mismatches,
         now: Timestamp,
     ) -> Result<Batch, JobError> {
@@ -114,8 +114,8 @@ impl Listener {
     }
 
     /// Warns of each of the filter's `rule_ids` that no node of the project produces.
-    pub(super) fn unproduced_rule_warnings(&self, published: Option<&Topic>) -> Vec<String> {
-        let nothing = Topic::default();
+    pub(super) fn unproduced_rule_warnings(&self, published: Option<&RecordTopic>) -> Vec<String> {
+        let nothing = RecordTopic::default();
         let published = published.unwrap_or(&nothing);
         if self.is_remote() || published.is_open {
             return Vec::new();

@@ -109,12 +109,12 @@ impl<'a> FocusStates<'a> {
 
 /// Returns the dependency of a focus node whose rules read the consumed results of `focus`.
 pub(super) fn consumed_results_key(focus: &str) -> DependencyKey {
-    DependencyKey::of(&["results", focus, ""])
+    DependencyKey::from_parts(&["results", focus, ""])
 }
 
 /// Returns the dependency that leads from a consumed record to its focus node.
 ///
 /// It is needed since a deleted record has no focus node, and a new version may have another.
 pub(super) fn consumed_record_key(record: &Record) -> DependencyKey {
-    DependencyKey::of(&["record", &record.space, &record.external_id])
+    DependencyKey::from_parts(&["record", &record.space, &record.external_id])
 }

@@ -94,7 +94,7 @@ impl ResultChangelog {
                 && new.subject == iri
                 && !self.must_defer(job, key, id, change)?
             {
-                let earlier_focus = self.decided.insert(id, DependencyKey::of(&[iri]));
+                let earlier_focus = self.decided.insert(id, DependencyKey::from_parts(&[iri]));
                 if earlier_focus.is_some() {
                     return Err(two_focus_nodes_error(new));
                 }
@@ -155,7 +155,7 @@ impl ResultChangelog {
         let mut records = Vec::new();
         for (id, mut result) in mem::take(&mut self.deferred) {
             if let Some(&focus) = self.decided.get(&id) {
-                result.require_one_focus(|iri| DependencyKey::of(&[iri]) == focus)?;
+                result.require_one_focus(|iri| DependencyKey::from_parts(&[iri]) == focus)?;
                 continue;
             }
             let keys = earlier_keys.remove(&id).unwrap_or_default();

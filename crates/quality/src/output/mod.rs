@@ -13,7 +13,7 @@ mod retract;
 mod verdict_writer;
 
 pub(crate) use self::changelog::ResultChangelog;
-pub use self::records::CONTAINER;
 pub(crate) use self::records::Recorder;
+pub use self::records::VALIDATION_CONTAINER;
 pub use self::retract::retractions;
 pub(crate) use self::verdict_writer::VerdictWriter;

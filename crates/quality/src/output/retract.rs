@@ -50,7 +50,7 @@ pub fn retractions(
         query.after = last.position;
         for stored in page {
             let record = stored.record;
-            let has_ended = record.closes || is_retraction(&record);
+            let has_ended = record.is_closing || is_retraction(&record);
             if !has_ended {
                 endings.push(ending_record(record, now));
             }
@@ -59,7 +59,7 @@ pub fn retractions(
 }
 
 fn ending_record(mut record: Record, now: Timestamp) -> Record {
-    let is_rule_result = record.owns_id;
+    let is_rule_result = record.replaces_by_id;
     let properties = &mut record.properties;
     if is_rule_result {
         properties.insert("producedAt".into(), format!("{now:.3}").into());
@@ -72,6 +72,6 @@ fn ending_record(mut record: Record, now: Timestamp) -> Record {
     }
     let report = json!({ "violationCount": 0, "violations": [], "summary": "Not checked" });
     properties.insert("validationReport".into(), report);
-    record.closes = true;
+    record.is_closing = true;
     record
 }

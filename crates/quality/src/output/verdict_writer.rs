@@ -7,7 +7,7 @@ use plimsoll_contract::{DependencyKey, Finding, JobError, Outcome, Record, Row, 
 use plimsoll_handler::{JobContext, Output};
 
 use super::records::{Recorder, Transition};
-use crate::acceptance::{Acceptances, Succession};
+use crate::acceptance::{Acceptances, VerdictReplacement};
 use crate::row_graph::Tables;
 use crate::spec::Check;
 use crate::validation::KeyedVerdict;
@@ -66,7 +66,7 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
         &mut self,
         dependencies: Vec<(DependencyKey, String)>,
     ) -> Result<(), JobError> {
-        self.output.note_reads(dependencies)
+        self.output.note_dependencies(dependencies)
     }
 
     /// Replaces the verdicts of these keys. A finding that persists keeps its age and acceptance.
@@ -155,7 +155,7 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
             if let Some(before) = before
                 && let Some(after) = after
             {
-                successions.push(Succession { key, before, after });
+                successions.push(VerdictReplacement { key, before, after });
             }
         }
         self.acceptances.carry_over(successions)
@@ -199,7 +199,7 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
         let edited = edits
             .iter_mut()
             .map(|edit| (edit.key.as_str(), &mut edit.after));
-        self.acceptances.note_bases(edited)?;
+        self.acceptances.store_new_bases(edited)?;
         for edit in edits {
             self.replace(edit.key, Some(&edit.before), Some(edit.after))?;
         }
@@ -209,7 +209,7 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
     fn append_records(&mut self, records: Vec<Record>) -> Result<(), JobError> {
         self.record_count += records.len() as u64;
         for record in records {
-            self.output.append(record)?;
+            self.output.append_record(record)?;
         }
         Ok(())
     }
@@ -233,7 +233,8 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
         let partition = self.tables.checked().input.partition_of(&key)?;
         after.partition = partition.map(|window| window.from);
         self.tally.add(&after);
-        self.output.put_in(partition, key, after.to_row()?)
+        self.output
+            .put_in_partition(partition, key, after.to_row()?)
     }
 
     /// Writes the records that had to wait for the last verdict, and returns the job's outcome.
@@ -243,18 +244,18 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
             self.append_records(records)?;
         }
         let input = self.tables.checked().input;
-        self.tally.malformed_rows = input.schema().flaws.len() as u64;
+        self.tally.malformed_rows = input.schema().malformed_rows.len() as u64;
         self.tally.rows = input.size() + self.tally.malformed_rows;
         self.add_warnings(&mut warnings);
 
         let mut outcome = Outcome::default();
         // Another node sends a view's records on, so it must run even if no verdict has changed.
         if self.tables.binding.is_some() && self.record_count > 0 {
-            outcome.is_news = true;
+            outcome.commit.force_new_version = true;
             outcome.written = self.record_count;
         }
-        let acceptance_expiries = self.tally.expiring.keys().copied();
-        outcome.expires_at = acceptance_expiries.chain(self.tally.fresh_until).min();
+        let acceptance_expiries = self.tally.accepted_by_expiry.keys().copied();
+        outcome.validity.expires_at = acceptance_expiries.chain(self.tally.fresh_until).min();
         outcome.read = self.read_count;
         outcome.tally = Some(self.tally);
         outcome.warnings = warnings;

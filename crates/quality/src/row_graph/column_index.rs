@@ -59,12 +59,12 @@ impl Tables<'_> {
         let Some(is_indexed) = &table.are_objects_indexed else {
             return Ok(Vec::new());
         };
-        self.build_index(table, Row::OBJECTS, is_indexed)?;
+        self.build_index(table, Row::OBJECTS_COLUMN, is_indexed)?;
         let value = match predicate {
             Some(predicate) => format!("{predicate} {object}"),
             None => object.into(),
         };
-        find(table, Row::OBJECTS, &value, enough)
+        find(table, Row::OBJECTS_COLUMN, &value, enough)
     }
 
     /// Has the store index the column, unless it has already.
@@ -83,7 +83,7 @@ impl Tables<'_> {
         is_indexed: &AtomicBool,
     ) -> Result<(), JobError> {
         while !is_indexed.load(Ordering::Relaxed) {
-            let is_complete = table.input.index(cell_index)?;
+            let is_complete = table.input.build_index(cell_index)?;
             is_indexed.fetch_or(is_complete, Ordering::Relaxed);
             self.beat();
         }

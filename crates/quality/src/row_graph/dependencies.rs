@@ -14,19 +14,19 @@ use super::{RowGraph, Table, Tables};
 
 /// Returns the key of the question "does this table have this row, and with what cells?".
 pub(super) fn row_key(table: &Table<'_>, key: &str) -> DependencyKey {
-    DependencyKey::of(&[table.input.name(), key])
+    DependencyKey::from_parts(&[table.input.name(), key])
 }
 
 /// Returns the key of the question "which rows have this value?", for one predicate or for any.
 ///
 /// It names no table, so it also holds for a column that is added later.
 pub(super) fn value_key(predicate: Option<&str>, value: &str) -> DependencyKey {
-    DependencyKey::of(&[predicate.unwrap_or_default(), value])
+    DependencyKey::from_parts(&[predicate.unwrap_or_default(), value])
 }
 
 /// Returns the key of the question "which rows have any value for this predicate?".
 pub(super) fn predicate_key(predicate: &str) -> DependencyKey {
-    DependencyKey::of(&[predicate])
+    DependencyKey::from_parts(&[predicate])
 }
 
 /// The questions that have been asked for one focus node so far.

@@ -13,7 +13,7 @@ use plimsoll_shacl::Shapes;
 use serde_json::{Value, json};
 
 use crate::spec::binding::{Binding, instance_of};
-use crate::spec::expectations::{Manner, Reading, value_form};
+use crate::spec::expectations::{Reading, ReadingMode, value_form};
 use crate::spec::{Check, PredicateNames, class_of};
 
 /// The [`Tables::checked_index`] of a listener, which checks no dataset.
@@ -61,7 +61,7 @@ pub(crate) struct Column<'a> {
     pub(super) zone: Option<&'a Zone>,
     /// Whether the store is known to have indexed the column.
     pub(super) is_indexed: AtomicBool,
-    manner: Manner,
+    manner: ReadingMode,
 }
 
 /// One of the two ends of an edge.
@@ -141,7 +141,7 @@ impl<'a> Tables<'a> {
         let names = PredicateNames::new(namespace, shapes, project_tables);
         let all = inputs.map(|input| Table::new(input, namespace, &names));
         Self {
-            namespace: namespace.among(project_tables),
+            namespace: namespace.with_tables(project_tables),
             all: all.collect(),
             checked_index: NO_CHECKED_TABLE,
             scope: None,
@@ -217,7 +217,7 @@ impl<'a> Tables<'a> {
         cell: &str,
         use_term: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
-        let cell = if column.manner == Manner::ByValue {
+        let cell = if column.manner == ReadingMode::ByValue {
             value_form(cell, column.zone)
         } else {
             cell.into()
@@ -226,7 +226,7 @@ impl<'a> Tables<'a> {
         if let Some(zone) = column.zone
             && matches!(kind, ColumnType::Date | ColumnType::Timestamp)
             && fits(kind, &cell)
-            && let Some(instant) = zone.instant(&cell)
+            && let Some(instant) = zone.parse_cell(&cell)
         {
             let instant = instant.to_string();
             let kind = &ColumnType::Timestamp;
@@ -267,7 +267,7 @@ impl<'a> Table<'a> {
                 is_hidden: schema.is_graph,
                 zone: None,
                 is_indexed: AtomicBool::new(false),
-                manner: Manner::Strict,
+                manner: ReadingMode::Strict,
             });
         }
         let holds_triples = schema.is_graph && schema.edges.is_none();
@@ -277,7 +277,10 @@ impl<'a> Table<'a> {
             columns,
             vocabulary: holds_triples.then_some(""),
             are_objects_indexed: schema.is_graph.then(AtomicBool::default),
-            space_cell_index: schema.space.as_deref().and_then(|name| schema.place(name)),
+            space_cell_index: schema
+                .space_column
+                .as_deref()
+                .and_then(|name| schema.place(name)),
         }
     }
 
@@ -338,13 +341,13 @@ impl<'a> Column<'a> {
     /// Creates the hidden column through which an expectation reads a column as another type.
     fn from_reading(predicate: &str, reading: &'a Reading) -> Self {
         Self {
-            cell_index: reading.place,
+            cell_index: reading.cell_index,
             predicate: predicate.into(),
             kind: &reading.kind,
             is_hidden: true,
             zone: reading.zone.as_ref(),
             is_indexed: AtomicBool::new(false),
-            manner: reading.manner,
+            manner: reading.mode,
         }
     }
 }

@@ -58,8 +58,7 @@ pub struct Binding {
     pub keeps_older_verdicts: bool,
     /// Why the check cannot run, if it cannot.
     #[serde(rename = "fault")]
-    // RENAME: setup_error
-    pub fault: Option<String>,
+    pub setup_error: Option<String>,
 }
 
 /// What a view's records say, and where they go.

@@ -14,7 +14,7 @@ use plimsoll_rdf::Source;
 use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 
 use super::binding::{Binding, BindingError};
-use super::expectations::{Expectations, Generated, Schemas};
+use super::expectations::{Expectations, GeneratedShapes, Schemas};
 use super::{Membership, Options, PredicateNames, class_of, load_shapes};
 
 /// One `check` node.
@@ -33,7 +33,7 @@ pub(crate) struct Check {
     pub(crate) product: Option<Membership>,
     pub(crate) expectations: Option<Arc<Expectations>>,
     /// The SHACL that the expectations became. It is empty before [`Self::for_schemas`].
-    pub(crate) generated: Generated,
+    pub(crate) generated: GeneratedShapes,
     /// The view in Cognite Data Fusion, if the check is of one.
     pub(crate) binding: Option<Arc<Binding>>,
     shape_files: Vec<ShapeFile>,
@@ -92,7 +92,7 @@ impl Check {
             rules,
             product: origin.product,
             expectations,
-            generated: Generated::default(),
+            generated: GeneratedShapes::default(),
             binding: None,
             shape_files,
         })
@@ -121,7 +121,7 @@ impl Check {
             rules,
             product: product.map(|(id, version)| Membership::published(id, version)),
             expectations: None,
-            generated: Generated::default(),
+            generated: GeneratedShapes::default(),
             binding: Some(Arc::new(binding)),
             shape_files: Vec::new(),
         })

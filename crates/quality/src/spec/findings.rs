@@ -48,9 +48,9 @@ impl Check {
             return name.into();
         }
         let subject = match rule.path() {
-            Some(Path::Predicate(iri)) => self.namespace.text(Term::Iri(iri)).into_owned(),
+            Some(Path::Predicate(iri)) => self.namespace.display_text(Term::Iri(iri)).into_owned(),
             Some(path) => path.shorten(self.shapes.prefixes()),
-            None if rule.shape().is_iri() => self.namespace.text(rule.shape()).into_owned(),
+            None if rule.shape().is_iri() => self.namespace.display_text(rule.shape()).into_owned(),
             None => "row".into(),
         };
         let component = rule.component_name();
@@ -75,7 +75,7 @@ impl Check {
         }
         if let Some(value) = result.value() {
             finding.value = Some(value.to_string());
-            finding.value_text = Some(self.namespace.text(value).into());
+            finding.value_text = Some(self.namespace.display_text(value).into());
         }
 
         let shapes = [rule.shape(), result.targeting_shape()];
@@ -96,7 +96,7 @@ impl Check {
             && let Some(column_iri) = iri.split('?').next()
             && column_iri.starts_with(self.namespace.as_str())
         {
-            finding.column = Some(self.namespace.text(Term::Iri(column_iri)).into());
+            finding.column = Some(self.namespace.display_text(Term::Iri(column_iri)).into());
             if self.generated.readings.contains_key(iri) {
                 finding.path = Some(Term::Iri(column_iri).to_string());
                 return;
@@ -122,7 +122,7 @@ pub(crate) fn malformed_row_finding(row: &MalformedRow, focus: &Term, now: Times
     finding.is_violation = true;
     finding.value = Some(Term::string(&row.text).to_string());
     finding.value_text = Some(row.text.clone());
-    finding.message = format!("{}: {}", row.place(), row.cause);
+    finding.message = format!("{}: {}", row.location(), row.cause);
     finding.first_seen = now;
     finding
 }

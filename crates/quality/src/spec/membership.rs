@@ -104,7 +104,7 @@ impl Membership {
             for file in &options.shapes.0 {
                 let path = setup.path(file);
                 let graph = MemoryGraph::read(rdf_source(setup, &path))?;
-                classes.extend(targeted(&graph));
+                classes.extend(targeted_classes(&graph));
                 if !files.contains(&path) {
                     files.push(path);
                 }
@@ -157,8 +157,7 @@ impl Membership {
 ///
 /// A stub does not count, since it only lets other shapes refer to a class. A stub is a shape that
 /// has a target and no constraint, or whose name ends in `ExistenceShape`.
-// RENAME: targeted_classes
-pub fn targeted(graph: &MemoryGraph) -> Vec<String> {
+pub fn targeted_classes(graph: &MemoryGraph) -> Vec<String> {
     let terms = graph.dictionary();
     let Some(target_class) = terms.get(Term::Iri(TARGET_CLASS)) else {
         return Vec::new();

@@ -17,10 +17,10 @@ pub(crate) use self::check::{Check, input_schemas};
 pub(crate) use self::findings::{
     DeclaredRule, EDGE_EXISTENCE, UNIQUENESS, fingerprint_text, malformed_row_finding,
 };
-pub use self::membership::targeted;
+pub use self::membership::targeted_classes;
 pub(crate) use self::membership::{DataProducts, Membership, SECTION};
 pub(crate) use self::options::{Options, RecordMode, UsedFor};
 pub(crate) use self::predicates::{PredicateNames, class_of};
 pub use self::record_names::RESULTS;
-pub(crate) use self::record_names::{SPACE, STREAM};
+pub(crate) use self::record_names::{DEFAULT_SPACE, DEFAULT_STREAM};
 pub(crate) use self::shapes::{load_shapes, shapes_digest};

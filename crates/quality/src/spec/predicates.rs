@@ -30,12 +30,12 @@ impl PredicateNames {
             .filter_map(|table| table.class.as_deref())
             .collect();
         let mut exact = HashSet::new();
-        for iri in shapes.vocabulary() {
+        for iri in shapes.mentioned_iris() {
             let term = Term::Iri(iri);
             if !iri.starts_with(namespace.as_str()) || namespace.parse_entity(term).is_some() {
                 continue;
             }
-            let name = namespace.text(term).into_owned();
+            let name = namespace.display_text(term).into_owned();
             if !classes.contains(name.as_str()) {
                 exact.insert(name);
             }

@@ -13,11 +13,9 @@ use super::Check;
 /// The default container of rule results.
 pub const RESULTS: &str = "RuleEngineResult";
 /// The default stream of all records.
-// RENAME: DEFAULT_STREAM
-pub(crate) const STREAM: &str = "dq_validation_stream";
+pub(crate) const DEFAULT_STREAM: &str = "dq_validation_stream";
 /// The default space of all records.
-// RENAME: DEFAULT_SPACE
-pub(crate) const SPACE: &str = "dataQuality";
+pub(crate) const DEFAULT_SPACE: &str = "dataQuality";
 const DEFAULT_RULE_SET_VERSION: &str = "1.0";
 
 /// The rule set that a check's records name.
@@ -94,12 +92,15 @@ impl Check {
 
     /// Returns the stream of the check's validation records.
     pub(crate) fn record_stream(&self) -> &str {
-        self.options.stream_id.as_deref().unwrap_or(STREAM)
+        self.options.stream_id.as_deref().unwrap_or(DEFAULT_STREAM)
     }
 
     /// Returns the space of the check's records, other than those that go to their row's space.
     pub(crate) fn record_space(&self) -> &str {
-        self.options.records_space.as_deref().unwrap_or(SPACE)
+        self.options
+            .records_space
+            .as_deref()
+            .unwrap_or(DEFAULT_SPACE)
     }
 
     /// Returns where the results of the check's inference rules go.

@@ -39,7 +39,7 @@ pub(crate) fn shapes_digest(shapes: &Shapes, more: impl IntoIterator<Item = Stri
         .prefixes()
         .iter()
         .map(|(prefix, namespace)| format!("{prefix}: {namespace}"));
-    Digest::of(terms.chain(prefixes).chain(more))
+    Digest::from_parts(terms.chain(prefixes).chain(more))
 }
 
 /// Returns a file of the project as input for the RDF parser.

@@ -86,8 +86,7 @@ pub struct ScanSummary {
 /// # Errors
 /// Fails if the store does, or if the verdict about the whole dataset is damaged. A damaged cursor
 /// or checkpoint is only a note.
-// RENAME: check_status
-pub fn of(
+pub fn check_status(
     project: &Project,
     store: Option<&dyn Store>,
     name: &str,
@@ -109,9 +108,9 @@ pub fn of(
         damage_notes.push(error.to_string());
         None
     });
-    let sync = state.history.current_sync();
+    let sync = state.scans.current_sync();
     let mut status = CheckStatus {
-        version: node.version().into(),
+        version: node.rules_version().into(),
         sync: sync.map(|sync| sync_status(sync, cursor.as_ref())),
         scan: scan_summary(&state, &mut damage_notes),
         outdated: None,
@@ -125,7 +124,7 @@ pub fn of(
     status.notes.extend(damage_notes);
 
     if let Some(store) = store
-        && let Some(scan) = state.history.completed()
+        && let Some(scan) = state.scans.completed()
         && let Some(last_job) = &state.last_success
         && let Some(tally) = &last_job.outcome.tally
     {
@@ -173,7 +172,7 @@ fn sync_status(sync: &SyncPayload, cursor: Option<&SyncCursor>) -> SyncStatus {
 
 /// Summarises the active scan, or else the latest. A damaged checkpoint adds to `damage_notes`.
 fn scan_summary(state: &NodeState, damage_notes: &mut Vec<String>) -> Option<ScanSummary> {
-    let scans = &state.history;
+    let scans = &state.scans;
     let scan = scans.active.as_ref().or(scans.latest.as_ref())?;
     let progress = Progress::from_scan(scan).unwrap_or_else(|error| {
         damage_notes.push(JobError::from(error).to_string());
@@ -194,7 +193,7 @@ fn operator_notes(
 ) -> Vec<String> {
     let mut notes = Vec::new();
     notes.extend(sync_note(check, name, state));
-    if let Some(scan) = state.history.completed()
+    if let Some(scan) = state.scans.completed()
         && let Some(last_job) = &state.last_success
         && last_job.spec.logic != scan.target.logic
     {
@@ -211,7 +210,7 @@ fn operator_notes(
 /// Returns a note if the check has no sync, or one that covers the wrong instance spaces.
 fn sync_note(check: &Check, name: &str, state: &NodeState) -> Option<String> {
     let rescan = format!("`plimsoll historic run {name}`");
-    if let Some(sync) = state.history.current_sync() {
+    if let Some(sync) = state.scans.current_sync() {
         if sync.instance_spaces == check.scope() {
             return None;
         }
@@ -221,7 +220,7 @@ fn sync_note(check: &Check, name: &str, state: &NodeState) -> Option<String> {
     }
 
     // A damaged checkpoint has a separate note, unless a newer scan is about to replace it.
-    if let Some(scan) = &state.history.latest
+    if let Some(scan) = &state.scans.latest
         && let Ok(Some(progress)) = Progress::from_scan(scan)
         && let Some(error) = progress.sync_trigger_error
     {

@@ -194,7 +194,7 @@ pub(super) fn whole_dataset_findings(
     check: &str,
     version: Version,
 ) -> Result<Vec<Finding>, JobError> {
-    let mut rows = store.get(check, version, &[Verdict::WHOLE.into()])?;
+    let mut rows = store.get(check, version, &[Verdict::DATASET_KEY.into()])?;
     match rows.pop().flatten() {
         Some(row) => Ok(Verdict::from_row(&row)?.findings),
         None => Ok(Vec::new()),

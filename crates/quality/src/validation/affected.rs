@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{DependencyKey, JobError, MalformedRow, Outdated, Version};
+use plimsoll_contract::{DependencyKey, JobError, MalformedRow, ObsoleteDependencies, Version};
 use plimsoll_cursor::check::SweepCounter;
 use plimsoll_handler::{InputReader, JobContext};
 
@@ -29,11 +29,15 @@ impl Affected {
     ///
     /// `unswept` counts the keys validated since the store last swept out obsolete dependencies,
     /// and `row_count` is the size of the dataset that they are among.
-    pub(crate) fn into_obsolete(self, unswept: &mut SweepCounter, row_count: u64) -> Outdated {
+    pub(crate) fn into_obsolete(
+        self,
+        unswept: &mut SweepCounter,
+        row_count: u64,
+    ) -> ObsoleteDependencies {
         let sweep = unswept.add(self.keys.len() as u64, row_count);
-        Outdated::Reads {
-            facts: self.dependencies,
-            readers: self.keys,
+        ObsoleteDependencies::Listed {
+            dependency_keys: self.dependencies,
+            entity_keys: self.keys,
             sweep,
         }
     }
@@ -65,10 +69,10 @@ pub(crate) fn find_affected(
         if !since.contains_key(table.input.name()) {
             continue;
         }
-        let Some(earlier) = table.input.earlier(since)? else {
+        let Some(earlier) = table.input.at_versions(since)? else {
             return Ok(None);
         };
-        if !earlier.schema().reads_alike(table.input.schema()) {
+        if !earlier.schema().is_compatible_with(table.input.schema()) {
             return Ok(None);
         }
         let has_all_changes = collector.add_changes(index, &earlier)?;
@@ -102,11 +106,11 @@ impl ChangeCollector<'_> {
     fn add_changes(&mut self, index: usize, earlier: &InputReader) -> Result<bool, JobError> {
         let table = &self.tables.all[index];
         let is_checked = index == self.tables.checked_index;
-        let old_malformed = &earlier.schema().flaws;
-        let new_malformed = &table.input.schema().flaws;
+        let old_malformed = &earlier.schema().malformed_rows;
+        let new_malformed = &table.input.schema().malformed_rows;
         if is_checked && old_malformed != new_malformed {
             let rows = old_malformed.iter().chain(new_malformed);
-            self.keys.extend(rows.map(MalformedRow::place));
+            self.keys.extend(rows.map(MalformedRow::location));
         }
 
         for page in table.input.keys_changed_since(earlier) {

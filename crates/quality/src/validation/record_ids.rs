@@ -4,7 +4,7 @@
 //! `_` within a part makes different parts read the same. Of two such rows, one gets a suffix.
 //! Which one follows from the project and the data alone, never from the order in which they came.
 
-use plimsoll_contract::{Digest, Filing};
+use plimsoll_contract::{Digest, RecordIdParts};
 use plimsoll_handler::JobContext;
 
 use crate::spec::Check;
@@ -42,7 +42,7 @@ impl IdClashes {
         let dataset = &check.options.dataset;
         let mut inputs = job.inputs();
         let has_space_column = check.binding.is_none()
-            && inputs.any(|input| input.name() == dataset && input.schema().space.is_some());
+            && inputs.any(|input| input.name() == dataset && input.schema().space_column.is_some());
         Self {
             node: job.node().into(),
             dataset: dataset.clone(),
@@ -60,19 +60,19 @@ impl IdClashes {
         space: &str,
         key: &str,
         has_row: impl Fn(&str, &str) -> bool,
-    ) -> Filing {
+    ) -> RecordIdParts {
         let mut rivals = self.rivals.iter();
         let needs_suffix = self.clashes_within_dataset(space, key, has_row)
             || rivals.any(|rival| self.yields_to(rival, rule_set, space));
 
-        let mut parts = Filing::new(rule_set, space);
+        let mut parts = RecordIdParts::new(rule_set, space);
         if needs_suffix {
             let check_name = if self.rivals.is_empty() {
                 ""
             } else {
                 &self.node
             };
-            let digest = Digest::of([check_name, space]);
+            let digest = Digest::from_parts([check_name, space]);
             parts.suffix = Some(format!("{:.8}", digest.as_str()));
         }
         parts

@@ -4,7 +4,7 @@
 //! is replaced by a *retraction*: a record with the same id, and the type `Retraction`.
 
 use plimsoll_contract::{DependencyKey, Digest, Finding, JobError, Record};
-use plimsoll_handler::Topic;
+use plimsoll_handler::RecordTopic;
 use plimsoll_records::Source;
 use plimsoll_shacl::{Cause, RuleInfo, RuleResult};
 use serde_json::{Map, Value, json};
@@ -122,7 +122,7 @@ impl ResultBuilder {
     ) -> Record {
         // The keys `a/b` and `a_b` would have the same id, so the first gets a suffix.
         let name = if key.contains(['/', '#']) {
-            format!("{focus_iri}_{:.8}", Digest::of([key]).as_str())
+            format!("{focus_iri}_{:.8}", Digest::from_parts([key]).as_str())
         } else {
             focus_iri.into()
         };
@@ -146,7 +146,7 @@ impl ResultBuilder {
             result.value,
             result.payload,
         ]);
-        let digest = Digest::of([content.to_string()]);
+        let digest = Digest::from_parts([content.to_string()]);
         let name = format!("{}_{:.8}", result.focus_node, digest.as_str());
         external_id(&self.rule_set, &result.rule_id, &name)
     }
@@ -159,7 +159,7 @@ impl ResultBuilder {
         record.container = self.target.container.clone();
         record.external_id = id;
         record.subject = focus_iri.into();
-        record.owns_id = true;
+        record.replaces_by_id = true;
         record.properties = non_null_fields(json!({
             "ruleSetId": self.rule_set,
             "ruleSetVersion": self.version,
@@ -223,7 +223,7 @@ pub(crate) fn retraction(mut record: Record) -> Record {
 /// Returns the dependency key that stands for one result. It is tracked for each key that derives
 /// the result, so the store can say which keys do.
 pub(crate) fn result_key(record: &Record) -> DependencyKey {
-    DependencyKey::of(&["result", &record.stream, &record.space, &record.external_id])
+    DependencyKey::from_parts(&["result", &record.stream, &record.space, &record.external_id])
 }
 
 /// Returns a property of a record, if it is a string.
@@ -237,8 +237,8 @@ pub(crate) fn channel(source: &Source) -> String {
 }
 
 /// Returns what a node with these inference rules publishes to `target`.
-pub(crate) fn topic(target: &Source, rules: &RuleInfo) -> Topic {
-    Topic::new(channel(target), rules.results.clone(), rules.computes_ids)
+pub(crate) fn topic(target: &Source, rules: &RuleInfo) -> RecordTopic {
+    RecordTopic::new(channel(target), rules.results.clone(), rules.computes_ids)
 }
 
 /// Returns the external id of the result with this IRI.

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering;
 use std::{iter, mem};
 
-use plimsoll_contract::{Entity, Filing, Finding, JobError, Record, Verdict};
+use plimsoll_contract::{Entity, Finding, JobError, Record, RecordIdParts, Verdict};
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_shacl::{NodeValidator, RuleGraph, ValidationResult};
 
@@ -54,7 +54,7 @@ impl<'a, 'r> ThreadValidator<'a, 'r> {
             tables,
             graph,
             inference,
-            evaluator: shared.validation.on(data),
+            evaluator: shared.validation.validator(data),
             unreported_reads: 0,
         }
     }
@@ -149,7 +149,7 @@ impl<'a, 'r> ThreadValidator<'a, 'r> {
     ) -> Result<Vec<ValidationResult>, JobError> {
         self.tables.beat();
         let can_track = self.shared.is_tracked()
-            && self.evaluator.forget()
+            && self.evaluator.clear_caches()
             && self.inference.is_none_or(RuleGraph::forget);
         self.graph.start_tracking(can_track.then_some(focus.node));
         if let Some(results) = self.evaluate(focus.node)? {
@@ -234,7 +234,7 @@ impl<'a, 'r> ThreadValidator<'a, 'r> {
         Ok(records)
     }
 
-    fn record_id_parts(&self, focus: Focus<'_>) -> Filing {
+    fn record_id_parts(&self, focus: Focus<'_>) -> RecordIdParts {
         let has_row = |space: &str, key: &str| {
             let node = self.graph.node(self.tables.checked_index, key);
             self.graph.is_in_space(node, space)

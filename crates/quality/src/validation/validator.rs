@@ -91,7 +91,7 @@ impl RowValidator {
     /// Evaluates the expectations that are no SHACL, so that verdicts include their findings.
     pub(crate) fn with_extras(mut self, job: &JobContext) -> Result<Self, JobError> {
         if let Some(expectations) = &self.check.expectations {
-            self.extras = expectations.extras(job, &self.check.namespace, self.now)?;
+            self.extras = expectations.evaluate_extras(job, &self.check.namespace, self.now)?;
             let keys = self.extras.findings.keys().cloned();
             self.keys_without_rows.extend(keys);
         }
@@ -152,7 +152,7 @@ impl RowValidator {
 }
 
 fn target_keys(check: &Check, job: &JobContext) -> BTreeSet<String> {
-    let namespace = check.namespace.among(job.env().tables());
+    let namespace = check.namespace.with_tables(job.env().tables());
     let nodes = check.shapes.target_nodes();
     let keys = nodes.filter_map(|node| namespace.key_in(&check.options.dataset, node));
     keys.map(|key| key.into_owned()).collect()
@@ -161,7 +161,7 @@ fn target_keys(check: &Check, job: &JobContext) -> BTreeSet<String> {
 fn malformed_rows(check: &Check, job: &JobContext) -> BTreeMap<String, MalformedRow> {
     job.inputs()
         .filter(|input| input.name() == check.options.dataset)
-        .flat_map(|input| &input.schema().flaws)
-        .map(|row| (row.place(), row.clone()))
+        .flat_map(|input| &input.schema().malformed_rows)
+        .map(|row| (row.location(), row.clone()))
         .collect()
 }

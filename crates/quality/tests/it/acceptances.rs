@@ -52,7 +52,7 @@ fn failing_in(scratch: &Scratch, check: &str) -> usize {
     assert!(!findings.is_empty(), "the violation is resolved");
     findings
         .iter()
-        .filter(|(_, finding)| finding.holds_back())
+        .filter(|(_, finding)| finding.is_blocking())
         .count()
 }
 

@@ -75,7 +75,7 @@ fn a_scan_is_not_complete_without_its_baseline() {
         .write("valves.csv", "id\n")
         .write("flows.csv", "id,from,to\nf1,v1,v2\n")
         .step("");
-    let run = plant.run_watched(|call| call != "index").unwrap();
+    let run = plant.run_watched(|call| call != "extend_index").unwrap();
     assert!(
         run.unsettled[0]
             .reason

@@ -300,10 +300,10 @@ fn an_acceptance_of_a_query_covers_only_what_it_returned() {
         scratch.flagged();
         accept_all(&scratch, "old");
         scratch.append("in.csv", "c,0").flagged();
-        assert!(!scratch.findings("quality")[0].1.holds_back());
+        assert!(!scratch.findings("quality")[0].1.is_blocking());
         scratch.write("in.csv", format!("id,x\n{worse}\n"));
         assert_eq!(scratch.flagged(), key);
-        assert!(scratch.findings("quality")[0].1.holds_back());
+        assert!(scratch.findings("quality")[0].1.is_blocking());
     }
 }
 

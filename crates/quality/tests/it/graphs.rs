@@ -157,7 +157,7 @@ proptest! {
             }
             let statements: Vec<&str> = triples.iter().map(String::as_str).collect();
             scratch.data(&statements.join(" "));
-            prop_assert!(scratch.report().is_fine());
+            prop_assert!(scratch.report().is_success());
 
             let expected = fresh_findings(&scratch, &shapes);
             prop_assert_eq!(stored_findings(&scratch), expected, "{:?}", triples);

@@ -9,7 +9,7 @@ use plimsoll_graph::Action;
 use plimsoll_harness::{
     ALL_ORDERS, GOOD_ORDERS, Opened, SHOP_RULES, Scratch, block_on, shop, start_job, watched,
 };
-use plimsoll_quality::historic::{Progress, Skip, enqueue};
+use plimsoll_quality::historic::{Progress, ScanSkipReason, enqueue};
 use plimsoll_runtime::Runner;
 
 /// Returns a project in which every seventh row fails. Its keys are spread unevenly.
@@ -32,7 +32,7 @@ fn progress(scratch: &Scratch) -> Progress {
 }
 
 /// Asks for a scan, and returns why it was skipped, if it was.
-fn request(scratch: &Scratch, force: bool) -> Option<Skip> {
+fn request(scratch: &Scratch, force: bool) -> Option<ScanSkipReason> {
     let Opened { project, store, .. } = scratch.open();
     enqueue(&project, &*store, &["quality".into()], force)
         .unwrap()
@@ -156,7 +156,7 @@ fn the_sync_runs_beside_a_scan_while_gates_wait_and_a_later_verdict_wins() {
     // The change comes after the partitions have validated the orders, and before they have
     // recorded that they depend on the customers.
     let run = shop.run_watched(move |call| {
-        if call == "note_reads" && notes.fetch_add(1, Ordering::SeqCst) == 1 {
+        if call == "add_dependencies" && notes.fetch_add(1, Ordering::SeqCst) == 1 {
             let jobs = shared
                 .write("customers.csv", "id\nc2\n")
                 .edit("orders.csv", "999", "1")
@@ -279,15 +279,18 @@ fn the_queue_takes_one_scan_at_a_time_oldest_first() {
 fn enqueue_skips_a_version_that_is_known_and_supersedes_any_other() {
     let shop = Arc::new(shop("warn"));
     assert_eq!(request(&shop, false), None);
-    assert_eq!(request(&shop, true), Some(Skip::AlreadyQueued));
+    assert_eq!(request(&shop, true), Some(ScanSkipReason::AlreadyQueued));
     shop.rules("[] sh:targetClass :Order .");
     assert_eq!(request(&shop, false), None);
     let shared = Arc::clone(&shop);
     shop.run_watched(move |call| {
-        call != "take_lock" || request(&shared, true) == Some(Skip::AlreadyRunning)
+        call != "take_lock" || request(&shared, true) == Some(ScanSkipReason::AlreadyRunning)
     })
     .unwrap();
-    assert_eq!(request(&shop, false), Some(Skip::AlreadyCompleted));
+    assert_eq!(
+        request(&shop, false),
+        Some(ScanSkipReason::AlreadyCompleted)
+    );
     assert_eq!(request(&shop, true), None);
     assert_eq!(
         shop.scans(),
@@ -331,7 +334,7 @@ fn without_reprocessing_older_verdicts_count_until_a_scan_is_forced() {
     shop.rules("[] sh:targetClass :Order ; sh:path :total ; sh:maxInclusive 1 .");
     assert_eq!(shop.validated("quality"), 0);
     assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
-    assert_eq!(request(&shop, false), Some(Skip::OptedOut));
+    assert_eq!(request(&shop, false), Some(ScanSkipReason::OptedOut));
     assert!(
         shop.status("quality").notes[0]
             .starts_with("rows that have not changed keep their verdicts")

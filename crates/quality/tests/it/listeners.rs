@@ -359,7 +359,7 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
         "mode: sync",
         "mode: sync, initialize_cursor: 1d-ago",
     );
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }
 
 #[test]
@@ -449,7 +449,7 @@ fn one_id_for_two_focus_nodes_fails_the_job_whenever_the_second_comes() {
              dqs:ruleId 'Late' }
              WHERE { $this :customer ?c BIND(IRI(CONCAT('urn:late:', ?c)) AS ?r) }\"\"\" ] .",
         );
-        assert!(!comes_later || scratch.report().is_fine());
+        assert!(!comes_later || scratch.report().is_success());
         let error = scratch.append("orders.csv", "o2,c1").error();
         assert!(
             error.contains("`re_Order_Late_urn:late:c1` is about")
@@ -479,7 +479,7 @@ fn a_renamed_check_is_held_and_then_retracts_what_it_published_under_its_old_nam
             "file: orders.csv, max_deletions: 100%",
         );
         scratch.write("orders.csv", header + "\n");
-        assert!(!scratch.report().is_fine());
+        assert!(!scratch.report().is_success());
         assert_eq!(scratch.results(), before);
 
         if is_carried_over {

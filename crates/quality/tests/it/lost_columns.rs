@@ -172,7 +172,7 @@ fn a_file_of_changes_that_lacks_a_checked_column_fails_the_check_until_its_rows_
         assert_v_is_lost(scratch.write("in-3.csv", "id,val\n1,5000\n3,9000\n"));
         assert_v_is_lost(scratch.write("in-4.csv", "id,v\n1,4\n"));
         scratch.write("in-5.csv", "id,_deleted\n3,true\n");
-        assert!(scratch.report().is_fine());
+        assert!(scratch.report().is_success());
         assert!(scratch.read("out/copy.csv").contains("1,4"));
     }
 }
@@ -237,11 +237,11 @@ fn a_stream_that_renames_a_checked_field_fails_the_check_in_a_new_store_too() {
     ] {
         let scratch = served("url: 'URL', streams: { a: { path: a }, b: { path: b } }");
         if runs_before {
-            assert!(scratch.report().is_fine());
+            assert!(scratch.report().is_success());
         }
         assert_v_is_lost(scratch.write(stream, r#"[{"id":1,"val":5000}]"#));
         scratch.write(stream, r#"[{"id":1}]"#);
-        assert!(scratch.report().is_fine());
+        assert!(scratch.report().is_success());
     }
 }
 
@@ -251,10 +251,10 @@ fn an_incremental_source_that_renames_a_checked_field_fails_the_check() {
         "url: 'URL/a', query: { f: '{from}', t: '{to}' }, \
          incremental: { start: 1970-01-01, lag: 0 seconds }",
     );
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":5000}]"#));
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":6000}]"#));
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":2,"v":2}]"#));
     scratch.write("a.json", r#"[{"id":1,"v":3}]"#);
-    assert!(scratch.report().is_fine());
+    assert!(scratch.report().is_success());
 }

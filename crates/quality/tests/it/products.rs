@@ -109,7 +109,7 @@ fn the_scope_is_read_when_the_scan_starts_and_that_of_the_check_wins() {
 #[test]
 fn no_gate_passes_a_row_outside_the_instance_spaces() {
     let plant = plant();
-    assert_eq!(plant.report().jobs[2].outcome.quarantined, 2);
+    assert_eq!(plant.report().jobs[2].outcome.withheld.quarantined, 2);
     assert_eq!(
         plant.read("out.csv"),
         "id,site,tag\nv1,north,a\nv2,north,\n"

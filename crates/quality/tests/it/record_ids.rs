@@ -2,7 +2,7 @@
 
 use plimsoll_contract::{Record, Timestamp};
 use plimsoll_harness::{Scratch, example};
-use plimsoll_quality::{CONTAINER, is_retraction, retractions};
+use plimsoll_quality::{VALIDATION_CONTAINER, is_retraction, retractions};
 
 /// Runs, and returns the ids of the standing records of rows that fail, sorted.
 fn failing_ids(scratch: &Scratch) -> Vec<String> {
@@ -108,7 +108,7 @@ fn a_renamed_check_keeps_its_volume_baseline_and_doubles_no_record() {
         .into_iter()
         .find(|record| record.external_id == "dq_second_orders_1")
         .unwrap();
-    assert!(old.closes && !old.properties.contains_key("passedValidation"));
+    assert!(old.is_closing && !old.properties.contains_key("passedValidation"));
 }
 
 #[test]
@@ -204,14 +204,14 @@ fn each_standing_record_of_a_node_has_an_ending_that_claims_no_pass() {
     let endings = retractions(&*scratch.store(), "quality", Timestamp::UNIX_EPOCH).unwrap();
     let (verdicts, results): (Vec<_>, Vec<_>) = endings
         .iter()
-        .partition(|record| record.container == CONTAINER);
+        .partition(|record| record.container == VALIDATION_CONTAINER);
     assert_eq!(verdicts.len(), 2);
     assert_eq!(results.len(), 2);
     assert!(results.into_iter().all(is_retraction));
     assert!(
         verdicts
             .iter()
-            .all(|record| record.closes && !record.properties.contains_key("passedValidation"))
+            .all(|record| record.is_closing && !record.properties.contains_key("passedValidation"))
     );
 }
 

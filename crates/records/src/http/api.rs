@@ -5,7 +5,7 @@ use std::time::Duration;
 use plimsoll_net::{Client, ClientOptions, Headers, NoHook, Request, Url};
 use serde_json::Value;
 
-use super::{Connection, Refusal};
+use super::{ApiError, Connection};
 use crate::RecordsError;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -49,7 +49,7 @@ impl Api {
     ///
     /// # Errors
     /// Fails as [`call`](Self::call) does.
-    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Box<Refusal>> {
+    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Box<ApiError>> {
         self.call(path, query, None, |bytes| serde_json::from_slice(bytes))
     }
 
@@ -57,7 +57,7 @@ impl Api {
     ///
     /// # Errors
     /// Fails as [`call`](Self::call) does.
-    pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, Box<Refusal>> {
+    pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, Box<ApiError>> {
         let body = body.to_string();
         self.call(path, &[], Some(&body), |bytes| {
             serde_json::from_slice(bytes)
@@ -75,7 +75,7 @@ impl Api {
         query: &[(&str, &str)],
         body: Option<&str>,
         parse: impl Fn(&[u8]) -> serde_json::Result<T>,
-    ) -> Result<T, Box<Refusal>> {
+    ) -> Result<T, Box<ApiError>> {
         let url = self.url(path, query);
         let request = match body {
             Some(body) => Request::post_json(&url, body),
@@ -90,11 +90,11 @@ impl Api {
             let authenticator = &self.connection.authenticator;
             let reply = authenticator
                 .fetch(&self.client, &request)
-                .map_err(|error| Refusal::from_auth_error(error, policy))?;
+                .map_err(|error| ApiError::from_auth_error(error, policy))?;
             if !reply.status.is_success() {
-                return Err(Refusal::from_error_reply(&reply, policy));
+                return Err(ApiError::from_error_reply(&reply, policy));
             }
-            parse(&reply.body).map_err(|error| Refusal::from_unparsed_reply(&reply, &error))
+            parse(&reply.body).map_err(|error| ApiError::from_unparsed_reply(&reply, &error))
         })
     }
 

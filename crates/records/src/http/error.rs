@@ -28,8 +28,7 @@ const MAX_QUOTED_CHARS: usize = 300;
 /// It is displayed as the rest of a sentence that starts with the server's name, such as
 /// `answered 404: Stream not found`.
 #[derive(Debug)]
-// RENAME: ApiError
-pub struct Refusal {
+pub struct ApiError {
     status: u16,
     /// The JSON of the reply, or null.
     body: Value,
@@ -41,7 +40,7 @@ pub struct Refusal {
     tries: u32,
 }
 
-impl Refusal {
+impl ApiError {
     /// Returns the HTTP status. It is 0 if there was no answer, and 408 if the answer was too slow
     /// or too large.
     pub fn status(&self) -> u16 {
@@ -49,8 +48,7 @@ impl Refusal {
     }
 
     /// Returns whether the request's cursor has expired, or came from another server.
-    // RENAME: is_cursor_expired
-    pub fn is_about_cursor(&self) -> bool {
+    pub fn is_cursor_expired(&self) -> bool {
         self.status == BAD_REQUEST
             && self.mentions_any(&["cursor"])
             && self.mentions_any(&["invalid", "expired"])
@@ -154,7 +152,7 @@ impl Refusal {
         if self.is_unauthorized() {
             return RecordsError::Unauthorized(self.message.clone());
         }
-        if self.is_about_cursor() {
+        if self.is_cursor_expired() {
             return RecordsError::CursorExpired(self.message.clone());
         }
         if let Some(since_ms) = since_ms
@@ -199,7 +197,7 @@ fn quote(reply: &Reply, text: &str) -> String {
     format!("{:.MAX_QUOTED_CHARS$}", reply.redact(text))
 }
 
-impl Retryable for Box<Refusal> {
+impl Retryable for Box<ApiError> {
     fn is_temporary(&self) -> bool {
         // After a partial write the caller must send only the rest, and not the same request.
         self.is_temporary && self.partial_results().is_empty()
@@ -219,7 +217,7 @@ impl Retryable for Box<Refusal> {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.status == NO_ANSWER {
             write!(
@@ -233,10 +231,10 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for ApiError {}
 
-impl From<Box<Refusal>> for JobError {
-    fn from(error: Box<Refusal>) -> Self {
+impl From<Box<ApiError>> for JobError {
+    fn from(error: Box<ApiError>) -> Self {
         if error.may_succeed_later() {
             return Self::temporary(format!("CDF {error}"));
         }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use api::Api;
 pub use connection::{Connection, OAuth};
-pub use error::Refusal;
+pub use error::ApiError;
 use plimsoll_contract::Record;
 use serde_json::{Value, json};
 use write::Mutability;
@@ -40,12 +40,11 @@ impl HttpRecords {
     /// Fails if `url` is no HTTP URL, or the token has characters that a header cannot have.
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, RecordsError> {
         let connection = Connection::new(url, token, None)?;
-        Ok(Self::through(Api::new(&connection)?))
+        Ok(Self::from_api(Api::new(&connection)?))
     }
 
     /// Returns a client that sends its requests through `api`, with that one's credentials.
-    // RENAME: from_api
-    pub fn through(api: Api) -> Self {
+    pub fn from_api(api: Api) -> Self {
         Self {
             api,
             mutabilities: Mutex::default(),

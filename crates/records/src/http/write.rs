@@ -10,7 +10,7 @@ use plimsoll_net::Retryable;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Api, Refusal, container_reference};
+use super::{Api, ApiError, container_reference};
 use crate::{MAX_PAGE, RecordsError, Source};
 
 /// The most bytes of records in one request. The server takes 10 MB.
@@ -119,7 +119,7 @@ fn send_batch(
 }
 
 /// Returns the space and the external id of each record that a partial write has stored.
-fn stored_ids(error: &Refusal) -> HashSet<(Option<&str>, Option<&str>)> {
+fn stored_ids(error: &ApiError) -> HashSet<(Option<&str>, Option<&str>)> {
     error
         .partial_results()
         .iter()

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use plimsoll_contract::{Job, JobError, Period};
 use plimsoll_handler::host::{Heartbeat, RunMode, RunningJob};
-use plimsoll_store::Edit;
+use plimsoll_store::DocumentEdit;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -41,13 +41,13 @@ pub(crate) fn run_elsewhere(
     let store = job.store();
     let item = WorkItem::Part(job.job().lease(), number);
     let key = item.to_string();
-    let ask = Edit::new(
+    let ask = DocumentEdit::new(
         COLLECTION,
         &key,
         None,
         Some(json!(PartDocument::Asked(request))),
     );
-    store.edit(&[ask.until(DOCUMENT_LIFETIME.after(context.now()))])?;
+    store.edit_documents(&[ask.until(DOCUMENT_LIFETIME.after(context.now()))])?;
 
     let ended = async {
         while let Err(error) = send_and_wait(&*workers.dispatcher, &item).await {
@@ -69,7 +69,7 @@ pub(crate) fn run_elsewhere(
     context.carry_on()?;
 
     let stored = store.document(COLLECTION, &key)?;
-    store.edit(&[Edit::new(COLLECTION, &key, stored.clone(), None)])?;
+    store.edit_documents(&[DocumentEdit::new(COLLECTION, &key, stored.clone(), None)])?;
     match stored.map(serde_json::from_value) {
         Some(Ok(PartDocument::Answered(answer))) => answer,
         _ => Err(JobError::temporary("its worker was lost")),
@@ -100,12 +100,12 @@ pub(crate) fn answer(
     };
 
     let answer = RunningJob::open(job, env.clone(), heartbeat, RunMode::Real)
-        .and_then(|running| handler.part(running.context(), request))
-        .map_err(|error| error.reworded(|message| env.project.redact(message)));
+        .and_then(|running| handler.run_part(running.context(), request))
+        .map_err(|error| error.map_message(|message| env.project.redact(message)));
     let document = json!(PartDocument::Answered(answer));
     let expires_at = DOCUMENT_LIFETIME.after(env.clock.now());
-    let edit = Edit::new(COLLECTION, &key, stored, Some(document)).until(expires_at);
+    let edit = DocumentEdit::new(COLLECTION, &key, stored, Some(document)).until(expires_at);
     // The edit is not made if the request has been answered or withdrawn meanwhile, which is fine.
-    env.store.edit(&[edit])?;
+    env.store.edit_documents(&[edit])?;
     Ok(())
 }

@@ -8,7 +8,7 @@ use plimsoll_store::Store;
 use serde_json::Value;
 
 use crate::dispatch::{Dispatcher, parts};
-use crate::{Observer, Project};
+use crate::{Project, RunObserver};
 
 /// What all jobs of a process share.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub(crate) struct JobEnv {
     pub(crate) project: Arc<Project>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) observer: Arc<dyn Observer>,
+    pub(crate) observer: Arc<dyn RunObserver>,
     /// Only a worker's child process has these, and only if the project has a dispatcher.
     pub(crate) remote_workers: Option<RemoteWorkers>,
 }

@@ -1,11 +1,11 @@
 //! Finds the verdicts that a check's job *flips*: those of rows that it had validated before, and
 //! whose standing changes. A flip reaches the check's readers under any invalidation policy.
 
-use plimsoll_contract::{FlippedPartitions, JobError, Row, Standing, Version};
+use plimsoll_contract::{FlippedPartitions, JobError, Row, VerdictStatus, Version};
 use plimsoll_graph::{Dag, Node};
 use plimsoll_handler::Product;
 use plimsoll_handler::host::{PAGE_SIZE, RunMode, RunningJob, next_position};
-use plimsoll_store::{Position, Store};
+use plimsoll_store::{FeedPosition, Store};
 
 use crate::Project;
 
@@ -32,10 +32,10 @@ pub(crate) fn flipped_partitions(
     let versions = [validated, store.node(dataset)?.version];
 
     let mut partitions = FlippedPartitions::new();
-    let mut next = Some(Position::default());
+    let mut next = Some(FeedPosition::default());
     while let Some(after) = next {
         job.context().carry_on()?;
-        let page = store.pending(job.job().lease(), after, PAGE_SIZE)?;
+        let page = store.pending_changes(job.job().lease(), after, PAGE_SIZE)?;
         next = next_position(&page);
 
         let keys: Vec<_> = page.iter().map(|(_, change)| change.key.clone()).collect();
@@ -73,8 +73,8 @@ fn partitions_of_lasting_rows(
 }
 
 /// Returns the standing of a row with this verdict. A row with no verdict has no findings.
-fn standing(verdict: Option<&Row>) -> Standing {
-    verdict.map_or(Standing::Passes, Standing::of)
+fn standing(verdict: Option<&Row>) -> VerdictStatus {
+    verdict.map_or(VerdictStatus::Passes, VerdictStatus::from_row)
 }
 
 /// Returns whether a node that the check gates may skip some of its work when verdicts change.
@@ -83,7 +83,7 @@ fn has_selective_reader(dag: &Dag, check: &str) -> bool {
         node.inputs
             .iter()
             .filter(|input| input.gate.as_ref().is_some_and(|gate| gate.check == check))
-            .any(|input| input.policy.is_some() || node.builds().is_some())
+            .any(|input| input.policy.is_some() || node.job_partitioning().is_some())
     };
     dag.nodes().iter().any(is_selective)
 }

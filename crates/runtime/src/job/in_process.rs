@@ -11,18 +11,17 @@ use tokio::task::spawn_blocking;
 
 use super::flips::flipped_partitions;
 use super::partitions::{assign_partitions, clear_partition};
-use super::{JobEnv, Launcher, Observer, append_log, lease};
+use super::{JobEnv, Launcher, RunObserver, append_log, lease};
 use crate::Project;
 use crate::dispatch::parts;
 
 /// Runs jobs in this process.
-// RENAME: InProcessLauncher
-pub struct InProcess {
+pub struct InProcessLauncher {
     pub(crate) env: Arc<JobEnv>,
 }
 
 #[async_trait]
-impl Launcher for InProcess {
+impl Launcher for InProcessLauncher {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
         let heartbeat = Arc::new(Heartbeat::default());
         let _guard = StopOnDrop(Arc::clone(&heartbeat));
@@ -35,7 +34,7 @@ impl Launcher for InProcess {
 
         let project = Arc::clone(&self.env.project);
         let (running, mut outcome) =
-            result.map_err(|error| error.reworded(|message| project.redact(message)))?;
+            result.map_err(|error| error.map_message(|message| project.redact(message)))?;
         let commit = move || {
             outcome
                 .warnings
@@ -47,13 +46,13 @@ impl Launcher for InProcess {
     }
 }
 
-impl InProcess {
+impl InProcessLauncher {
     /// Creates a launcher for a project's jobs.
     pub fn new(
         project: Arc<Project>,
         store: Arc<dyn Store>,
         clock: Arc<dyn Clock>,
-        observer: Arc<dyn Observer>,
+        observer: Arc<dyn RunObserver>,
     ) -> Self {
         let env = JobEnv {
             project,
@@ -136,27 +135,30 @@ fn complete_outcome(
     let name = job.context().node();
     job.complete_outcome(&mut outcome)?;
     assign_partitions(project, job, &mut outcome)?;
-    outcome.flipped = flipped_partitions(project, job)?;
+    outcome.bookkeeping.flipped_partitions = flipped_partitions(project, job)?;
 
     // Only a source is complete as of some time. Its handler may know that it has read less far.
-    let reported_as_of = outcome.as_of.take();
+    let reported_as_of = outcome.coverage.as_of.take();
     if let Some(node) = project.dag().node(name)
         && node.is_source
     {
         let started_at = job.context().details().started_at();
-        let settled = node.counting.lag.before(started_at);
-        outcome.as_of = Some(reported_as_of.map_or(settled, |reported| reported.min(settled)));
+        let settled = node.completeness.settling_lag.before(started_at);
+        outcome.coverage.as_of =
+            Some(reported_as_of.map_or(settled, |reported| reported.min(settled)));
     }
 
-    outcome.signature = project.signature(name).cloned();
+    outcome.bookkeeping.signature = project.signature(name).cloned();
     // A node without a dataset has no rows that could change, and its readers must still follow it.
-    outcome.is_news |= project.product(name) == Some(&Product::Nothing);
+    outcome.commit.force_new_version |= project.product(name) == Some(&Product::Nothing);
 
     for warning in &mut outcome.warnings {
         *warning = project.redact(warning);
     }
     if let Some(schema) = &mut outcome.schema {
-        project.snapshot.redact_malformed_rows(&mut schema.flaws);
+        project
+            .snapshot
+            .redact_malformed_rows(&mut schema.malformed_rows);
     }
     Ok(outcome)
 }

@@ -15,8 +15,7 @@ pub trait Launcher: Send + Sync {
 }
 
 /// Is told how a run goes, so that it can show progress. Each method does nothing by default.
-// RENAME: RunObserver
-pub trait Observer: Send + Sync {
+pub trait RunObserver: Send + Sync {
     /// Is called when a job has started.
     fn started(&self, _job: &Job) {}
 
@@ -31,7 +30,6 @@ pub trait Observer: Send + Sync {
 }
 
 /// An observer that shows nothing.
-// RENAME: SilentObserver
-pub struct Silent;
+pub struct SilentObserver;
 
-impl Observer for Silent {}
+impl RunObserver for SilentObserver {}

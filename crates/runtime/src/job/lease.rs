@@ -6,7 +6,7 @@
 
 use plimsoll_contract::{Job, JobError, Lease, Period, Timestamp};
 use plimsoll_handler::host::Heartbeat;
-use plimsoll_store::{CANCEL_GRACE, LEASE, Store, StoreError};
+use plimsoll_store::{CANCEL_GRACE, LEASE_DURATION, Store, StoreError};
 
 use super::{JobEnv, MONITOR_INTERVAL, append_log};
 use crate::error::on_store;
@@ -76,10 +76,10 @@ fn renew(
 
     // A clock that was set back leaves a lease too long, which a renewal mends too.
     let time_left = lease_until.duration_since(now).unsigned_abs();
-    let is_fresh = (LEASE * 3 / 4..=LEASE * 5 / 4).contains(&time_left);
+    let is_fresh = (LEASE_DURATION * 3 / 4..=LEASE_DURATION * 5 / 4).contains(&time_left);
     if let Some((done, total)) = progress {
         // This renews the lease as well.
-        store.note_progress(lease, done, total)?;
+        store.set_progress(lease, done, total)?;
     } else if !is_fresh {
         store.renew(lease)?;
     }

@@ -18,8 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use env::{JobEnv, RemoteWorkers};
-pub use in_process::InProcess;
-pub use launcher::{Launcher, Observer, Silent};
+pub use in_process::InProcessLauncher;
+pub use launcher::{Launcher, RunObserver, SilentObserver};
 use plimsoll_contract::JobId;
 use plimsoll_store::Store;
 pub(crate) use supervisor::Supervisor;
@@ -34,7 +34,7 @@ pub(crate) async fn append_log(store: &Arc<dyn Store>, job: JobId, lines: Vec<St
     if lines.is_empty() {
         return;
     }
-    if let Err(error) = on_store(store, move |store| store.log(job, &lines)).await {
+    if let Err(error) = on_store(store, move |store| store.append_log(job, &lines)).await {
         tracing::warn!(%job, %error, "part of the log is lost");
     }
 }

@@ -6,7 +6,7 @@ use plimsoll_contract::{JobError, Outcome, Row, Schema, Window, suggestion};
 use plimsoll_graph::Partitioning;
 use plimsoll_handler::Product;
 use plimsoll_handler::host::{PAGE_SIZE, RunningJob, next_position};
-use plimsoll_store::Position;
+use plimsoll_store::FeedPosition;
 
 use crate::Project;
 
@@ -21,7 +21,7 @@ pub(crate) fn clear_partition(project: &Project, job: &RunningJob) -> Result<(),
     let Some((partition, _)) = context.partition() else {
         return Ok(());
     };
-    let declared = partitioning(project, job).map(Partitioning::stamp);
+    let declared = partitioning(project, job).map(Partitioning::schema_label);
     if context.previous().schema().partitioning != declared {
         job.delete_whole_previous()
     } else if partition.is_vacant {
@@ -47,7 +47,7 @@ pub(crate) fn assign_partitions(
     }
 
     let schema = outcome.schema.get_or_insert_with(|| previous.clone());
-    schema.partitioning = partitioning.map(Partitioning::stamp);
+    schema.partitioning = partitioning.map(Partitioning::schema_label);
     let mut assigner = Assigner {
         job,
         column: partition_column(partitioning, schema)?,
@@ -62,11 +62,11 @@ pub(crate) fn assign_partitions(
         }
     }
     // Without a column, the job's rows got their partition as they were written.
-    let mut next = assigner.column.map(|_| Position::default());
+    let mut next = assigner.column.map(|_| FeedPosition::default());
     while let Some(position) = next {
         let page = job
             .store()
-            .pending(job.job().lease(), position, PAGE_SIZE)?;
+            .pending_changes(job.job().lease(), position, PAGE_SIZE)?;
         next = next_position(&page);
         assigner.assign(page.into_iter().map(|(_, change)| (change.key, change.row)))?;
     }
@@ -145,7 +145,7 @@ impl Assigner<'_> {
         }
         self.job.context().carry_on()?;
         let lease = self.job.job().lease();
-        Ok(self.job.store().assign(lease, &assignments)?)
+        Ok(self.job.store().assign_partitions(lease, &assignments)?)
     }
 
     fn partition_of(&mut self, row: &Row) -> Option<Window> {
@@ -161,7 +161,7 @@ impl Assigner<'_> {
         if self.cache.len() >= MAX_CACHED_CELLS {
             self.cache.clear();
         }
-        let partition = column.partitioning.calendar.of_cell(cell);
+        let partition = column.partitioning.calendar.partition_of_cell(cell);
         self.cache.insert(cell.into(), partition);
         partition
     }

@@ -20,8 +20,7 @@ use crate::Project;
 /// to another node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: DepartedNode
-pub struct Departure {
+pub struct DepartedNode {
     /// The name that the state is stored under.
     pub node: String,
     /// How many of the node's rows, or of a check's verdicts, the store has.
@@ -32,8 +31,7 @@ pub struct Departure {
     pub successors: Vec<String>,
     /// The nodes that may not run until this one is renamed or dropped, since what they deliver
     /// would change.
-    // RENAME: held_nodes
-    pub holds: Vec<String>,
+    pub held_nodes: Vec<String>,
     /// What the node still keeps outside the store, such as a replication slot, which can fill its
     /// server's disk.
     pub resources: Vec<Resource>,
@@ -44,7 +42,7 @@ pub struct Departure {
     pub(super) heir: Option<String>,
 }
 
-impl Departure {
+impl DepartedNode {
     /// Returns a sentence that says what has happened, and what to do about it.
     pub fn advice(&self) -> String {
         let node = &self.node;
@@ -63,7 +61,7 @@ impl Departure {
             );
         }
 
-        let holds_nodes = !self.holds.is_empty();
+        let holds_nodes = !self.held_nodes.is_empty();
         let what_remains = match self.resources.first() {
             Some(resource) => format!("it still keeps {resource}"),
             None if holds_nodes => "what is delivered rests on its state".into(),
@@ -79,7 +77,7 @@ impl Departure {
 }
 
 /// Returns the departed nodes, in order of their names. Their `resources` are not filled in.
-pub(super) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Vec<Departure> {
+pub(super) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Vec<DepartedNode> {
     if project.shares_account {
         return Vec::new();
     }
@@ -103,8 +101,8 @@ pub(crate) fn is_reproducible(state: &NodeState) -> bool {
         return is_declared_reproducible || !state.has_data();
     };
     // A new check would have neither the baseline for its volume rule nor the acceptances.
-    let has_history = tally.volume.is_some() || tally.accepted > 0;
-    !has_history && (is_declared_reproducible || state.len == 0)
+    let has_history = tally.baseline_volume.is_some() || tally.accepted > 0;
+    !has_history && (is_declared_reproducible || state.row_count == 0)
 }
 
 /// Matches stored states to the nodes of a project.
@@ -115,7 +113,7 @@ struct StateMatcher<'a> {
 
 impl StateMatcher<'_> {
     /// Returns `None` if the state under this name belongs to the project's node of that name.
-    fn departure(&self, name: &str, state: &NodeState) -> Option<Departure> {
+    fn departure(&self, name: &str, state: &NodeState) -> Option<DepartedNode> {
         let is_name_reused = self.project.dag().node(name).is_some();
         if is_name_reused {
             let is_disposable = is_reproducible(state) && !has_identity(state);
@@ -141,12 +139,12 @@ impl StateMatcher<'_> {
         } else {
             self.nodes_to_hold(name, state, &successors)
         };
-        Some(Departure {
+        Some(DepartedNode {
             node: name.into(),
-            rows: state.len,
+            rows: state.row_count,
             is_name_reused,
             successors,
-            holds: held_nodes,
+            held_nodes,
             resources: Vec::new(),
             has_data: state.has_data(),
             heir,
@@ -197,7 +195,7 @@ impl StateMatcher<'_> {
 
         // A check's findings can be made again, but its records would be doubled and its gates
         // would open.
-        let is_check_with_findings = last_tally(state).is_some() && state.len > 0;
+        let is_check_with_findings = last_tally(state).is_some() && state.row_count > 0;
         if is_check_with_findings {
             let checks = successors.filter(|check| self.validates_same_dataset(check, state));
             return checks.chain(readers).collect();
@@ -287,7 +285,7 @@ fn had_input(state: &NodeState, dataset: &str) -> bool {
 /// Returns whether the state may be a source's. Only a source's job has an `as_of` time.
 fn was_source(state: &NodeState) -> bool {
     let success = state.last_success.as_ref();
-    success.is_none_or(|job| job.outcome.as_of.is_some())
+    success.is_none_or(|job| job.outcome.coverage.as_of.is_some())
 }
 
 /// Returns what a check last found. Other nodes have no tally.

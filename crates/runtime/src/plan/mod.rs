@@ -10,11 +10,11 @@ mod trace;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use departures::Departure;
+pub use departures::DepartedNode;
 pub(crate) use planner::{Planner, Selection, observe};
 use plimsoll_contract::{Completeness, Timestamp};
 use plimsoll_graph::{Dag, Decision, State};
-pub use trace::{Fate, Passage};
+pub use trace::{RowStatus, TraceStep};
 
 use crate::Project;
 
@@ -29,7 +29,7 @@ pub struct Plan {
     /// A decision for each node, in the graph's order.
     pub decisions: Vec<Decision>,
     /// The nodes that have left the project, and still have state.
-    pub departed: Vec<Departure>,
+    pub departed: Vec<DepartedNode>,
 }
 
 impl Plan {
@@ -48,7 +48,7 @@ impl Plan {
 
     /// Returns the decision about a node.
     pub fn decision(&self, node: &str) -> Option<&Decision> {
-        self.decisions.get(self.dag.place(node)?)
+        self.decisions.get(self.dag.index_of(node)?)
     }
 
     /// Returns the origin that holds a node's completeness back. An *origin* is an upstream node,
@@ -56,8 +56,7 @@ impl Plan {
     ///
     /// Of several that are equally far behind at this node, it returns the one that is least
     /// complete itself.
-    // RENAME: slowest_origin
-    pub fn laggard(&self, node: &str) -> Option<&str> {
+    pub fn slowest_origin(&self, node: &str) -> Option<&str> {
         let origins = self.completeness(node)?.origins();
         let (slowest, _) = origins.min_by_key(|&(origin, time_at_node)| {
             let time_at_origin = self.completeness(origin).and_then(Completeness::time);

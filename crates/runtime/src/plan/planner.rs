@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, NodeState, Revision, Timestamp};
-use plimsoll_graph::{Action, Dag, Decision, Need, Pause, Pending, State};
-use plimsoll_handler::{Handler, Look, Resource};
+use plimsoll_graph::{Action, Dag, Decision, Pause, PendingPartition, PendingReason, State};
+use plimsoll_handler::{Handler, ObserveContext, Resource};
 use plimsoll_store::{CompletenessUpdate, Store, StoreError};
 
-use super::{Departure, Plan, departures};
+use super::{DepartedNode, Plan, departures};
 use crate::error::on_store;
 use crate::{Project, RunError};
 
@@ -30,7 +30,7 @@ pub(crate) struct Planner {
     revision: Revision,
     /// The datasets that each node's jobs have reported reading.
     lineage: BTreeMap<String, Lineage>,
-    departures: Vec<Departure>,
+    departures: Vec<DepartedNode>,
     /// For each node that has been observed, the job after which that was. An observation holds
     /// until the node has another job.
     observed_after: HashMap<String, JobId>,
@@ -200,7 +200,7 @@ impl Planner {
 
     /// Returns the nodes that have left the project with data or resources, apart from those whose
     /// state a new node is about to take over.
-    pub(crate) async fn departed(&self) -> Result<Vec<Departure>, RunError> {
+    pub(crate) async fn departed(&self) -> Result<Vec<DepartedNode>, RunError> {
         let mut departed = Vec::new();
         for departure in &self.departures {
             if departure.heir.is_some() {
@@ -225,10 +225,13 @@ impl Planner {
     }
 
     fn holds_rows_back(&self, decision: &Decision) -> bool {
-        decision.horizons.iter().any(|(dataset, &released)| {
-            let input = self.state.nodes.get(dataset);
-            input.is_some_and(|input| released < input.version)
-        })
+        decision
+            .released_versions
+            .iter()
+            .any(|(dataset, &released)| {
+                let input = self.state.nodes.get(dataset);
+                input.is_some_and(|input| released < input.version)
+            })
     }
 }
 
@@ -247,7 +250,7 @@ impl Planner {
                 let reason = decision.reason.clone();
                 on_store(&self.store, move |store| store.withdraw(job, &reason)).await?;
             }
-            Action::Enqueue => {
+            Action::EnqueueScan => {
                 let node = decision.node.clone();
                 if let Some(target) = self.dag.node(&node).and_then(|node| node.scan_target()) {
                     on_store(&self.store, move |store| store.enqueue_scan(&node, &target)).await?;
@@ -263,7 +266,8 @@ impl Planner {
     /// A node that is surely a departed one under a new name takes over that one's state instead,
     /// and gets its job from a later plan.
     pub(crate) async fn enqueue(&self, spec: JobSpec) -> Result<Option<Job>, RunError> {
-        let is_predecessor = |departure: &&Departure| departure.heir.as_ref() == Some(&spec.node);
+        let is_predecessor =
+            |departure: &&DepartedNode| departure.heir.as_ref() == Some(&spec.node);
         if let Some(predecessor) = self.departures.iter().find(is_predecessor) {
             let old = predecessor.node.clone();
             on_store(&self.store, move |store| {
@@ -314,7 +318,7 @@ impl Planner {
 ///
 /// If the handler fails or panics, this returns the empty digest, which no successful job has
 /// observed. The node then falls due, and its job reports what is wrong.
-pub(crate) async fn observe(handler: Arc<dyn Handler>, context: Look) -> Option<Digest> {
+pub(crate) async fn observe(handler: Arc<dyn Handler>, context: ObserveContext) -> Option<Digest> {
     match tokio::spawn(handler.observe(context)).await {
         Ok(Ok(digest)) => digest,
         Ok(Err(_)) | Err(_) => Some(Digest::default()),
@@ -352,37 +356,45 @@ fn try_rename(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError>
 }
 
 /// Returns whether a partition waits for nothing but an input's completeness.
-fn awaits_complete_input(partition: &Pending) -> bool {
-    partition.due_at.is_none() && matches!(partition.need, Need::Open(_) | Need::Provisional(_))
+fn awaits_complete_input(partition: &PendingPartition) -> bool {
+    partition.due_at.is_none()
+        && matches!(
+            partition.reason,
+            PendingReason::InputIncomplete(_) | PendingReason::Provisional(_)
+        )
 }
 
 fn build_dag(
     project: &Project,
     lineage: &BTreeMap<String, Lineage>,
-    departures: &[Departure],
+    departures: &[DepartedNode],
     selection: &Selection,
 ) -> Arc<Dag> {
     let whole = pause_held_nodes(project.dag_with_lineage(lineage), departures);
     match selection {
         Selection::All => whole,
-        Selection::Only(nodes) => Arc::new(whole.leading_to(nodes)),
+        Selection::Only(nodes) => Arc::new(whole.upstream_subgraph(nodes)),
         Selection::WithDownstream(nodes) => {
-            Arc::new(whole.leading_to(&whole.following_from(nodes)))
+            Arc::new(whole.upstream_subgraph(&whole.downstream_names(nodes)))
         }
     }
 }
 
 /// Pauses the nodes that may not run until a departed node has been renamed or dropped.
-fn pause_held_nodes(dag: Arc<Dag>, departures: &[Departure]) -> Arc<Dag> {
+fn pause_held_nodes(dag: Arc<Dag>, departures: &[DepartedNode]) -> Arc<Dag> {
     if departures
         .iter()
-        .all(|departure| departure.holds.is_empty())
+        .all(|departure| departure.held_nodes.is_empty())
     {
         return dag;
     }
     let mut nodes = dag.nodes().to_vec();
     for departure in departures {
-        for index in departure.holds.iter().filter_map(|name| dag.place(name)) {
+        for index in departure
+            .held_nodes
+            .iter()
+            .filter_map(|name| dag.index_of(name))
+        {
             nodes[index]
                 .paused
                 .get_or_insert_with(|| (Pause::DepartedNode, departure.advice()));

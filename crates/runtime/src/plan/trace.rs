@@ -5,10 +5,10 @@
 //! complete, the input's gate, and the reader's schedule.
 
 use plimsoll_contract::{
-    Build, Completeness, JobError, NodeState, Standing, Verdict, Version, Window,
+    Completeness, JobError, NodeState, PartitionBuild, Verdict, VerdictStatus, Version, Window,
 };
 use plimsoll_graph::{Action, Decision, Gate, Input, Node, Partitioning};
-use plimsoll_store::{Location, Store, StoreError};
+use plimsoll_store::{KeyLocation, Store, StoreError};
 use serde::Serialize;
 
 use crate::{Plan, Project};
@@ -16,14 +16,13 @@ use crate::{Plan, Project};
 /// How a row stands on one edge of the graph.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-// RENAME: TraceStep
-pub struct Passage {
+pub struct TraceStep {
     /// The dataset that has the row, or had it.
     pub dataset: String,
     /// The node that reads the dataset.
     pub reader: String,
     /// What has become of the row.
-    pub fate: Fate,
+    pub fate: RowStatus,
     /// The explanation, in words.
     pub reason: String,
 }
@@ -32,8 +31,7 @@ pub struct Passage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-// RENAME: RowStatus
-pub enum Fate {
+pub enum RowStatus {
     /// The reader has processed the row.
     Read,
     /// The reader has processed the row's deletion.
@@ -65,17 +63,17 @@ impl Plan {
         store: &dyn Store,
         node: &str,
         key: &str,
-    ) -> Result<Vec<Passage>, JobError> {
-        let upstream = self.dag.leading_to(&[node.into()]);
+    ) -> Result<Vec<TraceStep>, JobError> {
+        let upstream = self.dag.upstream_subgraph(&[node.into()]);
         let mut steps = Vec::new();
         for reader in upstream.nodes().iter().rev() {
-            let is_other_check = reader.scans.is_some() && reader.name != node;
+            let is_other_check = reader.scan_policy.is_some() && reader.name != node;
             if reader.is_view || is_other_check {
                 continue;
             }
             for input in &reader.inputs {
                 if let Some(found) = self.trace_edge(project, store, reader, input, key)? {
-                    steps.push(Passage {
+                    steps.push(TraceStep {
                         dataset: input.dataset.clone(),
                         reader: reader.name.clone(),
                         fate: found.status,
@@ -101,10 +99,10 @@ impl Plan {
         let Some(state) = self.state.nodes.get(dataset) else {
             return Ok(None);
         };
-        let malformed_rows = store.dataset(dataset, state.version)?.schema.flaws;
+        let malformed_rows = store.dataset(dataset, state.version)?.schema.malformed_rows;
         let mut matching = malformed_rows
             .iter()
-            .filter(|row| row.key.as_deref() == Some(key) || row.place() == key);
+            .filter(|row| row.key.as_deref() == Some(key) || row.location() == key);
         let Some(first) = matching.next() else {
             return Ok(None);
         };
@@ -116,7 +114,7 @@ impl Plan {
         Ok(Some(format!(
             "{dataset} could not load the {} at {}{others}: {}",
             first.rule(),
-            first.place(),
+            first.location(),
             first.cause
         )))
     }
@@ -138,7 +136,7 @@ impl Plan {
             return Ok(None);
         };
         if let Some(reason) = self.malformed_row(store, dataset, key)? {
-            return Ok(Some(explain(Fate::Malformed, reason)));
+            return Ok(Some(explain(RowStatus::Malformed, reason)));
         }
         let Some(location) = locate(store, dataset, input_state.version, key)? else {
             return Ok(None);
@@ -165,11 +163,11 @@ impl Plan {
 }
 
 struct Explanation {
-    status: Fate,
+    status: RowStatus,
     reason: String,
 }
 
-fn explain(status: Fate, reason: String) -> Explanation {
+fn explain(status: RowStatus, reason: String) -> Explanation {
     Explanation { status, reason }
 }
 
@@ -186,7 +184,7 @@ struct RowOnEdge<'a> {
     input_state: &'a NodeState,
     key: &'a str,
     /// The version of the input in which the row last changed, and the row's partition.
-    location: Location,
+    location: KeyLocation,
     /// This is `false` if the row's last change was its deletion.
     exists: bool,
 }
@@ -194,7 +192,7 @@ struct RowOnEdge<'a> {
 impl RowOnEdge<'_> {
     fn explain(&self, store: &dyn Store) -> Result<Explanation, JobError> {
         if let Some(reason) = self.why_held() {
-            return Ok(explain(Fate::Held, reason));
+            return Ok(explain(RowStatus::Held, reason));
         }
         if self.exists
             && let Some(gate) = &self.input.gate
@@ -208,15 +206,15 @@ impl RowOnEdge<'_> {
     /// Returns why the row is held back until the input is more complete, if it is.
     fn why_held(&self) -> Option<String> {
         let dataset = &self.input.dataset;
-        let released = *self.decision.horizons.get(dataset)?;
+        let released = *self.decision.released_versions.get(dataset)?;
         if released >= self.location.version {
             return None;
         }
-        let mut versions = self.input_state.versions.iter();
+        let mut versions = self.input_state.retained_versions.iter();
         let (_, as_of) = versions.find(|(version, _)| *version >= self.location.version)?;
 
         let awaited = self.awaited_completeness()?;
-        let lag = match (awaited.laggard(), awaited.time()) {
+        let lag = match (awaited.slowest_origin(), awaited.time()) {
             (Some(origin), Some(time)) => format!("{origin} is complete only through {time:.3}"),
             (Some(origin), None) => format!("{origin} has no completeness yet"),
             (None, _) => {
@@ -235,8 +233,8 @@ impl RowOnEdge<'_> {
     fn awaited_completeness(&self) -> Option<Completeness> {
         let whole = self.plan.completeness(&self.input.dataset)?;
         let part_for = |datasets: &[String]| {
-            let upstream = self.plan.dag.leading_to(datasets);
-            whole.only(|origin| upstream.node(origin).is_some())
+            let upstream = self.plan.dag.upstream_subgraph(datasets);
+            whole.filter_origins(|origin| upstream.node(origin).is_some())
         };
 
         if !self.input.initial_hold.is_empty() {
@@ -245,7 +243,7 @@ impl RowOnEdge<'_> {
                 return Some(initial);
             }
         }
-        match self.input.hold.as_deref() {
+        match self.input.hold_until_complete.as_deref() {
             None | Some([]) => Some(whole.clone()),
             Some(listed) => Some(part_for(listed)),
         }
@@ -262,7 +260,7 @@ impl RowOnEdge<'_> {
         let validated = last_read_version(check_state, &self.input.dataset);
         if validated.is_none_or(|version| version < self.location.version) {
             let reason = format!("{check} has not judged its latest state");
-            return Ok(explain(Fate::Gated, reason));
+            return Ok(explain(RowStatus::Gated, reason));
         }
 
         let mut rows = store.get(check, check_state.version, &[self.key.into()])?;
@@ -271,10 +269,10 @@ impl RowOnEdge<'_> {
             None => Verdict::default(),
         };
         match why_stopped(gate, &verdict) {
-            Some(reason) if !self.reads_quarantine => return Ok(explain(Fate::Gated, reason)),
+            Some(reason) if !self.reads_quarantine => return Ok(explain(RowStatus::Gated, reason)),
             None if self.reads_quarantine => {
                 let reason = format!("it passes {check}, and {reader} takes only quarantined rows");
-                return Ok(explain(Fate::Gated, reason));
+                return Ok(explain(RowStatus::Gated, reason));
             }
             _ => {}
         }
@@ -285,10 +283,10 @@ impl RowOnEdge<'_> {
         let is_verdict_unread =
             verdict_location.is_some_and(|verdict| !self.has_read_verdict(check, verdict.version));
         let at_reader = self.explain_at_reader();
-        if at_reader.status == Fate::Read && is_verdict_unread {
+        if at_reader.status == RowStatus::Read && is_verdict_unread {
             let why = &self.decision.reason;
             let reason = format!("{reader} has not run on its latest verdict: {why}");
-            return Ok(explain(Fate::Waiting, reason));
+            return Ok(explain(RowStatus::Waiting, reason));
         }
         Ok(at_reader)
     }
@@ -296,13 +294,15 @@ impl RowOnEdge<'_> {
     /// Returns whether the reader has read a version of a check's verdicts, in every job that reads
     /// the row.
     fn has_read_verdict(&self, check: &str, version: Version) -> bool {
-        let Some(partitioning) = self.reader.builds() else {
+        let Some(partitioning) = self.reader.job_partitioning() else {
             let read = last_read_version(self.reader_state, check);
             return self.decision.action == Action::UpToDate
                 || read.is_some_and(|read| read >= version);
         };
         let may_read_row = |partition: Window| {
-            let range = partitioning.calendar.reach(partition, self.input.reach);
+            let range = partitioning
+                .calendar
+                .input_range(partition, self.input.partition_range);
             match (range, self.location.partition) {
                 (Some(range), Some(row_partition)) => range.overlaps(&row_partition),
                 _ => true,
@@ -317,13 +317,14 @@ impl RowOnEdge<'_> {
 
     /// Explains a row that nothing on the edge stops, by whether the reader has run on it.
     fn explain_at_reader(&self) -> Explanation {
-        if let Some(partitioning) = self.reader.builds() {
+        if let Some(partitioning) = self.reader.job_partitioning() {
             return self.explain_at_partitioned_reader(partitioning);
         }
 
         let dataset = &self.input.dataset;
         let last_success = self.reader_state.last_success.as_ref();
-        let released = last_success.and_then(|job| job.spec.scope.horizons.get(dataset).copied());
+        let released =
+            last_success.and_then(|job| job.spec.scope.released_versions.get(dataset).copied());
         let read = released.or(last_read_version(self.reader_state, dataset));
         if read.is_some_and(|version| version >= self.location.version) {
             return self.processed();
@@ -335,7 +336,7 @@ impl RowOnEdge<'_> {
             "{} has not run on it: {}",
             self.reader.name, self.decision.reason
         );
-        explain(Fate::Waiting, reason)
+        explain(RowStatus::Waiting, reason)
     }
 
     fn explain_at_partitioned_reader(&self, partitioning: &Partitioning) -> Explanation {
@@ -345,16 +346,16 @@ impl RowOnEdge<'_> {
                 && (pending.is_due || self.is_outdated(pending.window))
         });
         if let Some(pending) = waiting {
-            let partition = partitioning.calendar.name(pending.window.from);
-            let why = pending.reason(&self.plan.dag, self.reader);
+            let partition = partitioning.calendar.partition_name(pending.window.from);
+            let why = pending.describe(&self.plan.dag, self.reader);
             let mut reason = format!("{reader} {partition}: {why}");
             if let Some(time) = pending.due_at {
                 reason += &format!(", and it falls due at {time:.0}");
             }
-            return explain(Fate::Waiting, reason);
+            return explain(RowStatus::Waiting, reason);
         }
 
-        let builds: Vec<&Build> = self
+        let builds: Vec<&PartitionBuild> = self
             .reader_state
             .builds
             .iter()
@@ -366,7 +367,7 @@ impl RowOnEdge<'_> {
             } else {
                 format!("its partition is before the `start` of {reader}, or has not begun")
             };
-            return explain(Fate::Unplaced, reason);
+            return explain(RowStatus::Unplaced, reason);
         }
         if builds.iter().any(|build| self.is_outdated(build.window)) {
             return self.ignored();
@@ -382,7 +383,10 @@ impl RowOnEdge<'_> {
         if !is_partitioned || !self.exists {
             return true;
         }
-        let Some(range) = partitioning.calendar.reach(partition, self.input.reach) else {
+        let Some(range) = partitioning
+            .calendar
+            .input_range(partition, self.input.partition_range)
+        else {
             return true;
         };
         let row_partition = self.location.partition;
@@ -399,17 +403,17 @@ impl RowOnEdge<'_> {
     fn was_built_from(&self, partition: Window, dataset: &str, version: Version) -> bool {
         let mut builds = self.reader_state.builds.iter();
         let build = builds.find(|build| build.window == partition);
-        let read = build.and_then(|build| build.read.get(dataset));
+        let read = build.and_then(|build| build.read_versions.get(dataset));
         read.is_some_and(|&read| read >= version)
     }
 
     fn processed(&self) -> Explanation {
         if self.exists {
             let reason = format!("{} has read its latest state", self.reader.name);
-            explain(Fate::Read, reason)
+            explain(RowStatus::Read, reason)
         } else {
             let reason = format!("it is deleted from {}", self.input.dataset);
-            explain(Fate::Deleted, reason)
+            explain(RowStatus::Deleted, reason)
         }
     }
 
@@ -418,7 +422,7 @@ impl RowOnEdge<'_> {
             "{} was built before {} last changed there, and the rule is `never`",
             self.reader.name, self.input.dataset
         );
-        explain(Fate::Ignored, reason)
+        explain(RowStatus::Ignored, reason)
     }
 }
 
@@ -427,7 +431,7 @@ fn locate(
     dataset: &str,
     version: Version,
     key: &str,
-) -> Result<Option<Location>, StoreError> {
+) -> Result<Option<KeyLocation>, StoreError> {
     Ok(store
         .locate(dataset, version, &[key.into()])?
         .pop()
@@ -443,13 +447,13 @@ fn last_read_version(state: &NodeState, dataset: &str) -> Option<Version> {
 /// Returns why a gate stops a row with this verdict, if it does.
 fn why_stopped(gate: &Gate, verdict: &Verdict) -> Option<String> {
     let check = &gate.check;
-    match verdict.standing() {
-        Standing::Unchecked => Some(format!("it is outside the instance spaces of {check}")),
-        Standing::Fails if !gate.passes_failures() => {
+    match verdict.status() {
+        VerdictStatus::Unchecked => Some(format!("it is outside the instance spaces of {check}")),
+        VerdictStatus::Fails if !gate.lets_failures_through() => {
             let violations: Vec<String> = verdict
                 .findings
                 .iter()
-                .filter(|finding| finding.holds_back())
+                .filter(|finding| finding.is_blocking())
                 .map(|finding| format!("{}: {}", finding.rule, finding.message))
                 .collect();
             Some(format!("it fails {check}: {}", violations.join("; ")))

@@ -7,7 +7,7 @@ use plimsoll_contract::{JobError, Period};
 use plimsoll_graph::Dag;
 use plimsoll_handler::host::yaml::expand_variables;
 use plimsoll_handler::host::{ProjectView, review_project};
-use plimsoll_handler::{Handler, Review, Table, Topic};
+use plimsoll_handler::{Handler, RecordTopic, Review, Table};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::Store;
 
@@ -53,7 +53,7 @@ impl ProjectView for Project {
         Project::scratch_root(self, node)
     }
 
-    fn published(&self, node: &str) -> Option<Topic> {
+    fn published(&self, node: &str) -> Option<RecordTopic> {
         Project::published(self, node)
     }
 

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-use plimsoll_handler::{ProjectError, Registry, Stamp};
+use plimsoll_handler::{FileStamp, ProjectError, Registry};
 
 use super::Project;
 use super::snapshot::{RecordingReader, Stamps};
@@ -74,8 +74,7 @@ impl LiveProject {
     }
 
     /// Returns what is wrong with the files as they were last edited, if anything is.
-    // RENAME: load_error
-    pub fn fault(&self) -> Option<String> {
+    pub fn load_error(&self) -> Option<String> {
         self.lock_watch().load_error.clone()
     }
 
@@ -161,5 +160,7 @@ impl LiveProject {
 /// Returns the present stamps of the same files.
 fn read_stamps_again(stamps: &Stamps) -> Stamps {
     let paths = stamps.keys();
-    paths.map(|path| (path.clone(), Stamp::of(path))).collect()
+    paths
+        .map(|path| (path.clone(), FileStamp::read(path)))
+        .collect()
 }

@@ -10,14 +10,14 @@ use std::{env, fs, io};
 
 use plimsoll_handler::host::yaml::{Variables, Yaml, YamlError};
 use plimsoll_handler::host::{ExpansionParts, ExtraNode, Section, SetupParts, registrations};
-use plimsoll_handler::{Expansion, Handler, ProjectError, Registry, resolve};
+use plimsoll_handler::{Expansion, Handler, ProjectError, Registry, resolve_path};
 use plimsoll_invalidation::Zone;
 use serde_json::json;
 
 use super::snapshot::{RecordingReader, Snapshot};
 use super::syntax::{self, DeclaredNode, Header};
 use super::wiring::{self, Locator};
-use super::{Home, Project};
+use super::{Project, StoreLocation};
 
 const FILE_NAME: &str = "plimsoll.yaml";
 
@@ -60,12 +60,12 @@ impl Project {
     /// Writes the note that [`as_last_served`](Self::as_last_served) reads.
     pub(crate) fn note_as_served(&self) -> io::Result<()> {
         // The URL of a PostgreSQL store may have a password, so it is never written down.
-        let Home::File(store) = &self.store else {
+        let StoreLocation::File(store) = &self.store else {
             return Ok(());
         };
         let note = json!({
             "name": self.account,
-            "store": resolve(store).to_string_lossy(),
+            "store": resolve_path(store).to_string_lossy(),
             "nodes": {},
         });
 

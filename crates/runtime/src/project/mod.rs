@@ -26,14 +26,14 @@ pub use load::is_node_name;
 use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature, Revision};
 use plimsoll_graph::{Dag, Input, Node};
 use plimsoll_handler::host::{Releaser, Section};
-use plimsoll_handler::{Handler, Product, Table, Topic, resolve};
+use plimsoll_handler::{Handler, Product, RecordTopic, Table, resolve_path};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
-pub use push::{PushError, Receipt};
-pub use resources::Releases;
+pub use push::{PushError, PushReceipt};
+pub use resources::ReleaseReport;
 pub(crate) use snapshot::Snapshot;
 pub use snapshot::read_yaml;
-pub use store_location::{Home, StoreLocationError};
+pub use store_location::{StoreLocation, StoreLocationError};
 pub use syntax::project_schema;
 use syntax::{DeclaredNode, Limits, Workers};
 
@@ -43,7 +43,7 @@ use crate::plan::departures;
 pub struct Project {
     name: String,
     account: String,
-    store: Home,
+    store: StoreLocation,
     /// Whether the file has the usual name and sets neither `store` nor `account`, so that no
     /// other project is likely to share its store.
     has_store_to_itself: bool,
@@ -187,7 +187,7 @@ impl Project {
     }
 
     /// Returns all that other nodes publish on the channel that a node subscribes to, if any does.
-    pub fn published(&self, node: &str) -> Option<Topic> {
+    pub fn published(&self, node: &str) -> Option<RecordTopic> {
         wiring::published_for(self.nodes.get(node)?, self.nodes.values())
     }
 
@@ -222,7 +222,7 @@ impl Project {
 /// # The store
 impl Project {
     /// Returns where the project's store is.
-    pub fn store(&self) -> &Home {
+    pub fn store(&self) -> &StoreLocation {
         &self.store
     }
 
@@ -263,12 +263,14 @@ impl Project {
     /// Returns the folder that holds the scratch folders of a node's jobs.
     fn scratch_root(&self, node: &str) -> PathBuf {
         let base = match &self.store {
-            Home::File(path) => resolve(path),
-            Home::Postgres(_) => resolve(&self.snapshot.file.with_file_name(".plimsoll/jobs")),
+            StoreLocation::File(path) => resolve_path(path),
+            StoreLocation::Postgres(_) => {
+                resolve_path(&self.snapshot.file.with_file_name(".plimsoll/jobs"))
+            }
         };
         let mut folder = base.into_os_string();
         folder.push("-scratch");
-        Path::new(&folder).join(Digest::of([&self.account, node]).as_str())
+        Path::new(&folder).join(Digest::from_parts([&self.account, node]).as_str())
     }
 }
 

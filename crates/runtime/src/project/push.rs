@@ -5,7 +5,7 @@
 //! that a push which is sent twice is stored once.
 
 use plimsoll_contract::{Digest, Period, Timestamp};
-use plimsoll_store::{Edit, Push, Store, StoreError};
+use plimsoll_store::{DocumentEdit, Push, Store, StoreError};
 use serde_json::json;
 
 use crate::Project;
@@ -18,8 +18,7 @@ const MAX_CLOCK_SKEW: Period = Period::seconds(300);
 /// The confirmation that a push is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: PushReceipt
-pub struct Receipt {
+pub struct PushReceipt {
     /// How many entities the push has.
     pub entities: u64,
     /// Whether the push had been stored before, under the same idempotency key.
@@ -57,7 +56,7 @@ impl Project {
         complete_through: Option<Timestamp>,
         key: Option<&str>,
         now: Timestamp,
-    ) -> Result<Receipt, PushError> {
+    ) -> Result<PushReceipt, PushError> {
         let takes_pushes = self.dag().node(node).is_some_and(|node| node.takes_pushes);
         let Some(handler) = self.handler(node).filter(|_| takes_pushes) else {
             let message = format!("{node} takes no pushes; a source with `push: true` does");
@@ -80,13 +79,13 @@ impl Project {
 
         let schema = store.dataset(node, store.node(node)?.version)?.schema;
         let entities = handler
-            .admit(&body, &schema)
+            .validate_push(&body, &schema)
             .map_err(|error| PushError::Refused(self.redact(&error.to_string())))?;
 
         let push = Push::new(body, complete_through.unwrap_or(now));
         let key_edit = key.as_ref().map(|key| key.remember(entities, now));
         if store.push(node, &push, key_edit.as_slice())? {
-            return Ok(Receipt {
+            return Ok(PushReceipt {
                 entities,
                 is_repeat: false,
             });
@@ -112,27 +111,28 @@ impl<'a> IdempotencyKey<'a> {
         Self {
             collection: format!("pushes/{node}"),
             key,
-            digest: Digest::of([body, time.as_bytes()]),
+            digest: Digest::from_parts([body, time.as_bytes()]),
         }
     }
 
     /// Returns the receipt of the same push, if the store has seen it before.
-    fn earlier_receipt(&self, store: &dyn Store) -> Result<Option<Receipt>, PushError> {
+    fn earlier_receipt(&self, store: &dyn Store) -> Result<Option<PushReceipt>, PushError> {
         let Some(document) = store.document(&self.collection, self.key)? else {
             return Ok(None);
         };
         if document["digest"] != self.digest.as_str() {
             return Err(PushError::KeyReused);
         }
-        Ok(Some(Receipt {
+        Ok(Some(PushReceipt {
             entities: document["entities"].as_u64().unwrap_or_default(),
             is_repeat: true,
         }))
     }
 
     /// Returns the edit that stores the key, provided that it is not stored yet.
-    fn remember(&self, entities: u64, now: Timestamp) -> Edit {
+    fn remember(&self, entities: u64, now: Timestamp) -> DocumentEdit {
         let document = json!({ "digest": self.digest, "entities": entities });
-        Edit::new(&self.collection, self.key, None, Some(document)).until(KEY_LIFETIME.after(now))
+        DocumentEdit::new(&self.collection, self.key, None, Some(document))
+            .until(KEY_LIFETIME.after(now))
     }
 }

@@ -10,8 +10,7 @@ use crate::Project;
 /// What came of releasing a node's resources.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-// RENAME: ReleaseReport
-pub struct Releases {
+pub struct ReleaseReport {
     /// The resources that are gone.
     pub released: Vec<Resource>,
     /// The resources that are left, each with an error that says how to release it by hand.
@@ -24,8 +23,12 @@ impl Project {
     ///
     /// # Errors
     /// Fails if the store does.
-    pub fn release_resources(&self, store: &dyn Store, node: &str) -> Result<Releases, StoreError> {
-        let mut releases = Releases::default();
+    pub fn release_resources(
+        &self,
+        store: &dyn Store,
+        node: &str,
+    ) -> Result<ReleaseReport, StoreError> {
+        let mut releases = ReleaseReport::default();
         for mut resource in Resource::kept_by(store, node)? {
             match self.release(&resource) {
                 Ok(()) => {
@@ -80,6 +83,6 @@ impl Project {
             return Err(JobError::permanent("this program has no handler for it"));
         };
         releaser(&ReleaseContext::new(self), resource)
-            .map_err(|error| error.reworded(|cause| self.redact(cause)))
+            .map_err(|error| error.map_message(|cause| self.redact(cause)))
     }
 }

@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use plimsoll_contract::{MalformedRow, Redactor};
 use plimsoll_handler::host::ProjectFiles;
 use plimsoll_handler::host::yaml::{Variables, Yaml};
-use plimsoll_handler::{ProjectError, Stamp, decode};
+use plimsoll_handler::{FileStamp, ProjectError, decode_text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +91,7 @@ impl From<FileContent> for String {
 }
 
 /// The stamp that each file had just before it was read, or `None` if the file was missing.
-pub(super) type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
+pub(super) type Stamps = BTreeMap<PathBuf, Option<FileStamp>>;
 
 /// Reads each file that a project asks for once, and records it for the project's [`Snapshot`].
 #[derive(Default)]
@@ -122,7 +122,7 @@ impl RecordingReader {
         let bytes = self
             .read_from_disk(file, MAX_PROJECT_FILE_BYTES)
             .map_err(|cause| ProjectError::new(file, None, cause))?;
-        decode(file, &bytes)
+        decode_text(file, &bytes)
     }
 
     /// Takes all that has been recorded, as the snapshot of the project file with this text.
@@ -199,12 +199,14 @@ impl ProjectFiles for RecordingReader {
     fn replace(&self, path: &Path, content: &[u8]) {
         self.record_file(path, content.into());
         let mut stamps = self.stamps.borrow_mut();
-        stamps.insert(path.into(), Stamp::of(path));
+        stamps.insert(path.into(), FileStamp::read(path));
     }
 
     fn watch(&self, path: &Path) {
         let mut stamps = self.stamps.borrow_mut();
-        stamps.entry(path.into()).or_insert_with(|| Stamp::of(path));
+        stamps
+            .entry(path.into())
+            .or_insert_with(|| FileStamp::read(path));
     }
 
     fn used_variable(&self, name: &str) -> Option<String> {

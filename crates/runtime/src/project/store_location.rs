@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_contract::{Clock, Digest};
-use plimsoll_handler::resolve;
+use plimsoll_handler::resolve_path;
 use plimsoll_store::{PostgresUrl, PostgresUrlError, SqlStore, StoreError};
 
 /// Where a store is.
 #[derive(Clone)]
 #[non_exhaustive]
-// RENAME: StoreLocation
-pub enum Home {
+pub enum StoreLocation {
     /// A SQLite file.
     File(PathBuf),
     /// A schema in PostgreSQL.
@@ -30,7 +29,7 @@ pub enum StoreLocationError {
     Url(#[from] PostgresUrlError),
 }
 
-impl Home {
+impl StoreLocation {
     /// Parses a path or a `postgres://` URL. Paths are relative to `folder`.
     ///
     /// # Errors
@@ -81,8 +80,10 @@ impl Home {
     /// Returns a digest that is equal for two locations of the same store.
     pub fn identity(&self) -> Digest {
         match self {
-            Self::File(path) => Digest::of([resolve(path).as_os_str().as_encoded_bytes()]),
-            Self::Postgres(url) => Digest::of([url.identity().as_str(), url.schema()]),
+            Self::File(path) => {
+                Digest::from_parts([resolve_path(path).as_os_str().as_encoded_bytes()])
+            }
+            Self::Postgres(url) => Digest::from_parts([url.identity().as_str(), url.schema()]),
         }
     }
 }

@@ -12,16 +12,18 @@ use std::time::Duration;
 use plimsoll_contract::{
     Cause, Change, Clock, Job, JobError, JobId, JobSpec, NodeState, Task, Version,
 };
-use plimsoll_graph::{Action, Decision, Pace};
+use plimsoll_graph::{Action, Decision, PlanMode};
 use plimsoll_handler::host::RunMode;
-use plimsoll_handler::{Look, Product};
+use plimsoll_handler::{ObserveContext, Product};
 use plimsoll_store::{Claim, Store};
 use serde_json::Value;
 
 use crate::error::on_store;
 use crate::job::Supervisor;
 use crate::plan::{Planner, Selection, observe};
-use crate::{Departure, InProcess, Launcher, Observer, Plan, Project, RunError, Silent};
+use crate::{
+    DepartedNode, InProcessLauncher, Launcher, Plan, Project, RunError, RunObserver, SilentObserver,
+};
 
 /// How often to look again at a job that another process holds.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -33,7 +35,7 @@ pub struct Runner {
     project: Arc<Project>,
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
-    observer: Arc<dyn Observer>,
+    observer: Arc<dyn RunObserver>,
     /// Without a launcher, jobs run in this process.
     launcher: Option<Arc<dyn Launcher>>,
     selection: Selection,
@@ -49,18 +51,17 @@ pub struct RunReport {
     /// The decisions about the nodes that the run left other than up to date.
     pub unsettled: Vec<Decision>,
     /// The nodes that have left the project, and still have state.
-    pub departed: Vec<Departure>,
+    pub departed: Vec<DepartedNode>,
 }
 
 impl RunReport {
     /// Returns whether no job failed, no gate is shut, every node could be connected, and no
     /// departed node has left a resource behind. A node may still be paused, or not due.
-    // RENAME: is_success
-    pub fn is_fine(&self) -> bool {
+    pub fn is_success(&self) -> bool {
         let has_failed_job = self.jobs.iter().any(|job| !job.status.is_success());
         let has_stuck_node = self.unsettled.iter().any(|decision| match decision.action {
             Action::Failed | Action::Blocked => true,
-            Action::Paused(pause) => pause.is_fault(),
+            Action::Paused(pause) => pause.is_error(),
             _ => false,
         });
         let has_stray_resource = self.departed.iter().any(|node| !node.resources.is_empty());
@@ -76,7 +77,7 @@ impl Runner {
             project,
             store,
             clock,
-            observer: Arc::new(Silent),
+            observer: Arc::new(SilentObserver),
             launcher: None,
             selection: Selection::All,
             observes_outside: true,
@@ -84,7 +85,7 @@ impl Runner {
     }
 
     /// Tells `observer` how the run goes.
-    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+    pub fn with_observer(mut self, observer: Arc<dyn RunObserver>) -> Self {
         self.observer = observer;
         self
     }
@@ -102,16 +103,14 @@ impl Runner {
     }
 
     /// Runs only these nodes, those downstream of them, and those that any of them depends on.
-    // RENAME: with_downstream_of
-    pub fn onwards_from(mut self, nodes: &[String]) -> Self {
+    pub fn with_downstream_of(mut self, nodes: &[String]) -> Self {
         self.selection = Selection::WithDownstream(nodes.into());
         self
     }
 
     /// Does only what the stored state makes due. The run then observes no source, and tries no
     /// earlier failure again.
-    // RENAME: without_observing
-    pub fn without_looking(mut self) -> Self {
+    pub fn without_observing(mut self) -> Self {
         self.observes_outside = false;
         self
     }
@@ -138,7 +137,7 @@ impl Runner {
     pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
         on_store(&self.store, |store| store.reap()).await?;
         let mut planner = self.new_planner().await?;
-        planner.state.pace = Pace::Serve;
+        planner.state.mode = PlanMode::Serve;
         let mut report = RunReport {
             jobs: Vec::new(),
             unsettled: Vec::new(),
@@ -244,7 +243,7 @@ impl Runner {
     /// Fails if the store does.
     pub async fn survey(&self) -> Result<Plan, RunError> {
         let mut planner = self.new_planner().await?;
-        planner.state.pace = Pace::Settle;
+        planner.state.mode = PlanMode::Settle;
         self.observe_and_plan(planner).await
     }
 
@@ -252,8 +251,7 @@ impl Runner {
     ///
     /// # Errors
     /// Fails if the node is not a check, or if its job would fail.
-    // RENAME: dry_run
-    pub async fn rehearse(&self, spec: JobSpec) -> Result<Vec<Change>, JobError> {
+    pub async fn dry_run(&self, spec: JobSpec) -> Result<Vec<Change>, JobError> {
         // Any other node may have effects outside the store.
         if !matches!(self.project.product(&spec.node), Some(Product::Verdicts(_))) {
             return Err(JobError::permanent(format!("{} is not a check", spec.node)));
@@ -282,12 +280,12 @@ impl Runner {
         let nodes = planner.state.nodes.values();
         let jobs = nodes.flat_map(|node| node.last.iter().chain(&node.scan_job));
         let last_job_before_run = jobs.map(|job| job.id).max().unwrap_or(JobId(0));
-        planner.state.pace = if self.observes_outside {
-            Pace::Run(last_job_before_run)
+        planner.state.mode = if self.observes_outside {
+            PlanMode::Run(last_job_before_run)
         } else {
-            Pace::Settle
+            PlanMode::Settle
         };
-        planner.state.horizon = Some(self.clock.now());
+        planner.state.due_cutoff = Some(self.clock.now());
         Ok(planner)
     }
 
@@ -319,15 +317,15 @@ impl Runner {
         let now = self.clock.now();
         let mut digest = None;
         // If the job left no digest, there is nothing to compare another with.
-        if last_job.outcome.observed.is_some() {
+        if last_job.outcome.validity.observed.is_some() {
             let name = node.to_owned();
             let cursor = on_store(&self.store, move |store| store.cursor(&name)).await?;
-            let context = Look::new(Arc::new(cursor), now, self.project.is_checked(node));
+            let context = ObserveContext::new(Arc::new(cursor), now, self.project.is_checked(node));
             digest = observe(handler, context).await;
         }
 
         // A survey tells how complete the data is, and not how complete a run would make it.
-        let advances_completeness = planner.state.pace != Pace::Settle;
+        let advances_completeness = planner.state.mode != PlanMode::Settle;
         let after = last_job.id;
         planner.record_observation(node, after, digest, advances_completeness.then_some(now));
         Ok(())
@@ -341,8 +339,8 @@ impl Runner {
         on_store(&self.store, move |store| store.claim(Claim::Job(id))).await
     }
 
-    fn in_process_launcher(&self) -> InProcess {
-        InProcess::new(
+    fn in_process_launcher(&self) -> InProcessLauncher {
+        InProcessLauncher::new(
             Arc::clone(&self.project),
             Arc::clone(&self.store),
             Arc::clone(&self.clock),

@@ -179,7 +179,7 @@ impl Run<'_> {
                 && !busy.contains(&(spec.node.as_str(), spec.queue()))
             {
                 backlog.push_planned(spec.clone());
-                let follow_ups = decision.following.iter().cloned().collect();
+                let follow_ups = decision.next_jobs.iter().cloned().collect();
                 backlog.follow_ups.insert(spec.node.clone(), follow_ups);
             }
         }
@@ -301,7 +301,7 @@ fn relevant_active_jobs<'a>(planner: &'a Planner, decisions: &[Decision]) -> Vec
 
     let mut jobs = Vec::new();
     for (name, state) in &planner.state.nodes {
-        let index = planner.dag.place(name);
+        let index = planner.dag.index_of(name);
         let is_unsettled = index.is_some_and(|index| decisions[index].action != Action::UpToDate);
         if is_unsettled || awaited.contains(name.as_str()) {
             jobs.extend(state.active_jobs());

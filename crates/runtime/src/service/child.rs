@@ -18,7 +18,7 @@ use super::os::{self, Signals};
 use super::process::new_runtime;
 use crate::job::{JobEnv, RemoteWorkers};
 use crate::project::Snapshot;
-use crate::{InProcess, Launcher, Project, Registry, Silent, dispatch};
+use crate::{InProcessLauncher, Launcher, Project, Registry, SilentObserver, dispatch};
 
 /// The last argument with which a worker starts a child process.
 pub const CHILD_COMMAND: &str = "do-jobs";
@@ -70,7 +70,7 @@ pub fn do_jobs(registry: &Registry, clock: &Arc<dyn Clock>) -> io::Result<()> {
 /// Does the job in one line of input. `launcher` is made from the first, and kept for the rest.
 async fn do_job(
     line: &str,
-    launcher: &mut Option<Arc<InProcess>>,
+    launcher: &mut Option<Arc<InProcessLauncher>>,
     registry: &Registry,
     clock: &Arc<dyn Clock>,
 ) -> Result<(), JobError> {
@@ -109,7 +109,7 @@ fn open_launcher(
     registry: &Registry,
     clock: Arc<dyn Clock>,
     runtime: Handle,
-) -> Result<InProcess, JobError> {
+) -> Result<InProcessLauncher, JobError> {
     let project = Project::restore(snapshot, registry).map_err(JobError::temporary)?;
     let store = project.open_store(Arc::clone(&clock))?;
     let remote_workers = dispatch::connect(registry, &project).map(|dispatcher| RemoteWorkers {
@@ -120,8 +120,8 @@ fn open_launcher(
         project: Arc::new(project),
         store,
         clock,
-        observer: Arc::new(Silent),
+        observer: Arc::new(SilentObserver),
         remote_workers,
     };
-    Ok(InProcess { env: Arc::new(env) })
+    Ok(InProcessLauncher { env: Arc::new(env) })
 }

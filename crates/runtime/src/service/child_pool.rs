@@ -12,7 +12,7 @@ use std::{mem, thread};
 use async_trait::async_trait;
 use plimsoll_contract::{Job, JobError, JobId, Queue};
 use plimsoll_handler::describe_exit;
-use plimsoll_store::{LOG_LINES, Store};
+use plimsoll_store::{MAX_LOG_LINES, Store};
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 
@@ -154,8 +154,8 @@ impl ChildLauncher {
 /// Adds a line to those that wait to be stored. The store keeps only a job's last lines, so the
 /// older ones are dropped here too, a batch at a time.
 fn push_log_line(log: &mut Vec<String>, line: String) {
-    if log.len() >= 2 * LOG_LINES {
-        log.drain(..LOG_LINES);
+    if log.len() >= 2 * MAX_LOG_LINES {
+        log.drain(..MAX_LOG_LINES);
     }
     log.push(line);
 }
@@ -169,7 +169,7 @@ fn describe_death(status: Option<ExitStatus>, last_line: &str) -> JobError {
     if last_line.is_empty() {
         return error;
     }
-    error.reworded(|message| format!("{message}: {last_line}"))
+    error.map_message(|message| format!("{message}: {last_line}"))
 }
 
 /// The children that wait for a job.
@@ -229,7 +229,7 @@ impl Child {
 
         // The child is built before anything else can fail, so that an error kills the process.
         let (requests, request_receiver) = sync::mpsc::channel();
-        let (output_sender, output) = mpsc::channel(LOG_LINES);
+        let (output_sender, output) = mpsc::channel(MAX_LOG_LINES);
         let child = Self {
             process: Some(process),
             requests,

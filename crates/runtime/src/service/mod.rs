@@ -28,7 +28,7 @@ pub use child::{CHILD_COMMAND, do_jobs};
 pub use logging::log_to_stderr;
 use plimsoll_contract::Clock;
 use plimsoll_store::Store;
-pub use process::{ServeError, serve, serve_beside};
+pub use process::{ServeError, serve, serve_with};
 pub use shutdown::Shutdown;
 use tokio::sync::Notify;
 

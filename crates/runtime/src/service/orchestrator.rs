@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_contract::{JobSpec, Period, Timestamp};
-use plimsoll_graph::{Action, Decision, Pace};
+use plimsoll_graph::{Action, Decision, PlanMode};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::backoff::Backoff;
@@ -94,7 +94,7 @@ impl Orchestrator {
     pub(super) fn new(service: &Service) -> Self {
         let store = Arc::clone(&service.store);
         let mut planner = Planner::new(service.project.current(), store, Selection::All);
-        planner.state.pace = Pace::Serve;
+        planner.state.mode = PlanMode::Serve;
         Self {
             planner,
             needs_plan: true,
@@ -139,7 +139,7 @@ impl Orchestrator {
         }
 
         let is_large_graph = self.planner.dag.nodes().len() > LARGE_GRAPH_NODES;
-        self.planner.state.is_hurried = is_large_graph && !stores_completeness;
+        self.planner.state.skips_unneeded_completeness = is_large_graph && !stores_completeness;
         let decisions = self.planner.decide(now);
         self.next_plan_at = Some(self.next_plan_time(&decisions, now));
 

@@ -52,7 +52,7 @@ pub fn serve(
     clock: &Arc<dyn Clock>,
     role: Role,
 ) -> Result<(), ServeError> {
-    serve_beside(projects, registry, clock, role, async |_| {
+    serve_with(projects, registry, clock, role, async |_| {
         Ok(std::future::pending())
     })
 }
@@ -64,8 +64,7 @@ pub fn serve(
 ///
 /// # Errors
 /// Fails as [`serve`] does, or if `start` or its future fails.
-// RENAME: serve_with
-pub fn serve_beside<F: Future<Output = io::Error>>(
+pub fn serve_with<F: Future<Output = io::Error>>(
     projects: &[PathBuf],
     registry: &Registry,
     clock: &Arc<dyn Clock>,

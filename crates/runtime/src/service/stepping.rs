@@ -11,7 +11,7 @@ use super::Service;
 use super::orchestrator::Orchestrator;
 use crate::error::on_store;
 use crate::job::Supervisor;
-use crate::{InProcess, RunError, Silent};
+use crate::{InProcessLauncher, RunError, SilentObserver};
 
 /// An orchestrator and a worker, without their loops and timers.
 pub struct Stepper {
@@ -50,11 +50,11 @@ impl Stepper {
             return Ok(None);
         };
 
-        let launcher = InProcess::new(
+        let launcher = InProcessLauncher::new(
             Arc::clone(&project),
             Arc::clone(&store),
             Arc::clone(&clock),
-            Arc::new(Silent),
+            Arc::new(SilentObserver),
         );
         let supervisor = Supervisor {
             project,

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use plimsoll_contract::{Clock, Digest, JobId, Timestamp};
 use plimsoll_graph::Node;
-use plimsoll_handler::{Handler, Look};
+use plimsoll_handler::{Handler, ObserveContext};
 use plimsoll_store::Store;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -116,7 +116,7 @@ impl<'a> Watcher<'a> {
         let previous = self.watches.remove(&node.name);
 
         // A success that left no digest shows that the handler observes nothing.
-        if last_job.status.is_success() && last_job.outcome.observed.is_none() {
+        if last_job.status.is_success() && last_job.outcome.validity.observed.is_none() {
             return None;
         }
         if let Some(watch) = previous
@@ -158,7 +158,7 @@ async fn run_round(
         };
         watch.cursor = Some(Arc::clone(&cursor));
 
-        let context = Look::new(cursor, clock.now(), watch.is_checked);
+        let context = ObserveContext::new(cursor, clock.now(), watch.is_checked);
         let digest = observe(Arc::clone(&watch.handler), context).await;
         watch.is_steady = digest == watch.digest;
         watch.digest = digest;

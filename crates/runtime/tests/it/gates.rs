@@ -7,7 +7,10 @@ use plimsoll_harness::{ALL_ORDERS, GOOD_ORDERS, SHOP_RULES, Scratch, shop};
 fn quarantine_holds_only_violations_and_lets_a_fixed_row_go() {
     let shop = shop("quarantine");
     let export = shop.report().jobs.pop().unwrap().outcome;
-    assert_eq!((export.read, export.written, export.quarantined), (3, 2, 1));
+    assert_eq!(
+        (export.read, export.written, export.withheld.quarantined),
+        (3, 2, 1)
+    );
     assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
     assert!(shop.run().is_empty());
 
@@ -136,9 +139,9 @@ fn a_second_path_around_a_gate_is_refused_unless_it_is_meant() {
         "taxed LEFT JOIN orders",
         &format!("{GATED_ORDERS}, taxed: {{ ungated: true }}"),
     );
-    assert!(meant.report().is_fine());
+    assert!(meant.report().is_success());
     assert_eq!(meant.rows("report"), ["o1", "o2"]);
     let both_gated = with_second_path("clean LEFT JOIN orders", GATED_ORDERS);
-    assert!(both_gated.report().is_fine());
+    assert!(both_gated.report().is_success());
     assert_eq!(both_gated.rows("report"), ["o1"]);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_contract::Control;
 use plimsoll_graph::Action;
 use plimsoll_harness::Scratch;
-use plimsoll_runtime::Fate;
+use plimsoll_runtime::RowStatus;
 use proptest::prelude::*;
 
 /// Returns a project whose model `daily` sums `orders` by day. `options` are those of that input.
@@ -91,7 +91,7 @@ fn a_later_start_removes_the_partitions_before_it_unless_never_keeps_them() {
                     "{ by: day, start: 2026-03-03 }"
                 )
                 .report()
-                .is_fine()
+                .is_success()
         );
         assert_eq!(scratch.rows("daily").len(), left);
         scratch
@@ -210,22 +210,27 @@ fn a_failing_row_with_no_partition_shuts_a_block_gate() {
         !scratch
             .append("orders.csv", "e,2026-03-32,-1")
             .report()
-            .is_fine()
+            .is_success()
     );
     assert!(scratch.rows("daily").is_empty());
     assert!(
         scratch
             .edit("orders.csv", "03-32,-1", "03-03,1")
             .report()
-            .is_fine()
+            .is_success()
     );
     // The partitions that are built may lack such a row too.
-    assert!(!scratch.append("orders.csv", "f,,-1").report().is_fine());
+    assert!(!scratch.append("orders.csv", "f,,-1").report().is_success());
     assert_eq!(
         scratch.survey().decision("daily").unwrap().action,
         Action::Blocked
     );
-    assert!(scratch.edit("orders.csv", "f,,-1\n", "").report().is_fine());
+    assert!(
+        scratch
+            .edit("orders.csv", "f,,-1\n", "")
+            .report()
+            .is_success()
+    );
 }
 
 #[test]
@@ -241,7 +246,7 @@ fn a_partition_that_a_new_block_gate_would_have_stopped_goes_no_further() {
         "plimsoll.yaml",
         "  out: { destination: { dataset: daily, file: out.csv } }",
     );
-    assert!(!scratch.report().is_fine());
+    assert!(!scratch.report().is_success());
     assert!(!scratch.path("out.csv").exists());
 }
 
@@ -375,7 +380,7 @@ fn a_row_without_a_usable_time_is_reported_and_kept() {
     );
     assert_eq!(
         (scratch.rows("orders").len(), scratch.fates("daily", "f")),
-        (6, vec![Fate::Unplaced])
+        (6, vec![RowStatus::Unplaced])
     );
     assert!(
         scratch

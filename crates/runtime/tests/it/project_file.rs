@@ -254,7 +254,7 @@ fn a_node_that_cannot_be_connected_is_paused_with_its_line_and_fails_the_run() {
         assert!(
             paused.action == Action::Paused(code)
                 && paused.reason.ends_with(expected)
-                && !run.is_fine(),
+                && !run.is_success(),
             "{paused:?}"
         );
         assert_eq!(

@@ -11,7 +11,7 @@ use plimsoll_contract::{
 use plimsoll_handler::{Description, Handler, JobContext, async_trait};
 use plimsoll_harness::{GOOD_ORDERS, PREFIXES, SHOP_RULES, Scratch, block_on, shop};
 use plimsoll_runtime::service::{Role, Service, Shutdown};
-use plimsoll_runtime::{InProcess, Launcher, LiveProject, Silent};
+use plimsoll_runtime::{InProcessLauncher, Launcher, LiveProject, SilentObserver};
 use plimsoll_store::{JobQuery, Store};
 
 /// What the test has told its `probe` nodes, each as `node order`.
@@ -56,7 +56,12 @@ impl Launcher for LiveLauncher {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
         let store = Arc::clone(&self.store);
         let clock = Arc::clone(&self.clock);
-        let launcher = InProcess::new(self.project.current(), store, clock, Arc::new(Silent));
+        let launcher = InProcessLauncher::new(
+            self.project.current(),
+            store,
+            clock,
+            Arc::new(SilentObserver),
+        );
         launcher.launch(job).await
     }
 }
@@ -213,7 +218,7 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     );
     site.until(|| {
         site.project
-            .fault()
+            .load_error()
             .is_some_and(|error| error.contains("rules.ttl:2: sh:minCont"))
     });
     shop.edit_file("orders.csv", "1.50", "1.75");
@@ -226,7 +231,7 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
         ),
     );
     exports("id,customer,total\no1,c1,1.75\n");
-    assert_eq!(site.project.fault(), None);
+    assert_eq!(site.project.load_error(), None);
 
     // A node whose input is not there yet waits for it.
     shop.replace_file(
@@ -248,7 +253,7 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     shop.edit_file("plimsoll.yaml", "name: t", "name: other");
     site.until(|| {
         site.project
-            .fault()
+            .load_error()
             .is_some_and(|error| error.ends_with("needs a restart"))
     });
 }
@@ -303,7 +308,7 @@ fn a_second_sync_joins_the_first() {
             .control("a", &Control::Request)
             .unwrap()
             .agenda
-            .request,
+            .pending_request,
         None
     );
     site.release("a work");

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use plimsoll_contract::{Job, Timestamp};
 use plimsoll_operations::{Health, IncidentKind, Issue, NodeSummary, Survey};
 use plimsoll_runtime::RunError;
-use plimsoll_store::{Edit, Store};
+use plimsoll_store::{DocumentEdit, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -53,12 +53,17 @@ pub(super) fn update(
     }
 
     let new_document = json!(comparison.incidents);
-    let mut edits = vec![Edit::new(COLLECTION, KEY, document, Some(new_document))];
+    let mut edits = vec![DocumentEdit::new(
+        COLLECTION,
+        KEY,
+        document,
+        Some(new_document),
+    )];
     for notification in &comparison.notifications {
         edits.push(notification.insertion());
         edits.extend(outbox::enqueue(&settings, notification));
     }
-    if !store.edit(&edits)? {
+    if !store.edit_documents(&edits)? {
         return Ok(Update::Conflict);
     }
     Ok(Update::Done)
@@ -170,7 +175,7 @@ impl Comparison<'_> {
     fn close_incidents(&mut self, summary: &NodeSummary) {
         let node = &summary.node;
         let state = self.survey.state(node);
-        let latest_job = state.latest();
+        let latest_job = state.latest_job();
 
         let has_recovered =
             summary.health != Health::Failing && latest_job.is_none_or(is_going_well);
@@ -244,6 +249,6 @@ impl Comparison<'_> {
 /// Whether a job has succeeded, or is on its first try. A node that is trying again has no
 /// failure at the moment, but has not recovered either.
 fn is_going_well(job: &Job) -> bool {
-    let is_first_try = job.status.is_active() && job.spec.failures.is_none();
+    let is_first_try = job.status.is_active() && job.spec.failure_streak.is_none();
     job.status.is_success() || is_first_try
 }

@@ -124,7 +124,7 @@ fn update_if_needed(
     let state = WatchedState {
         revision: account.store.revision()?,
         project_address: Arc::as_ptr(&account.project.current()).addr(),
-        project_error: account.project.fault(),
+        project_error: account.project.load_error(),
     };
     let now = account.clock.now();
     if let Some(last) = last_update
@@ -134,7 +134,7 @@ fn update_if_needed(
         return Ok(Some(last));
     }
 
-    let project_file = match account.project.fault() {
+    let project_file = match account.project.load_error() {
         Some(error) => ProjectFileState::Broken(error),
         None => ProjectFileState::Valid,
     };

@@ -1,7 +1,7 @@
 //! A notification, as it is stored and as the API lists it.
 
 use plimsoll_contract::{JobId, Period, Timestamp};
-use plimsoll_store::Edit;
+use plimsoll_store::DocumentEdit;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -46,9 +46,9 @@ pub(super) enum Kind {
 
 impl Notification {
     /// Returns the edit that stores this notification until its retention ends.
-    pub(super) fn insertion(&self) -> Edit {
+    pub(super) fn insertion(&self) -> DocumentEdit {
         let key = format!("{:020}", u64::MAX - self.id);
-        let edit = Edit::new(COLLECTION, &key, None, Some(json!(self)));
+        let edit = DocumentEdit::new(COLLECTION, &key, None, Some(json!(self)));
         edit.until(RETENTION.after(self.created_at))
     }
 }

@@ -10,7 +10,7 @@ use std::thread;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use plimsoll_contract::{Clock, Digest, Period, Timestamp};
 use plimsoll_runtime::Project;
-use plimsoll_store::{Edit, Store, StoreError};
+use plimsoll_store::{DocumentEdit, Store, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -70,8 +70,8 @@ impl Outbox {
             let message = compose(self.project.account(), settings, &delivery.notification);
             match channel.sender.send(&message) {
                 Ok(()) => {
-                    let deletion = Edit::new(COLLECTION, &key, Some(json!(delivery)), None);
-                    self.store.edit(&[deletion])?;
+                    let deletion = DocumentEdit::new(COLLECTION, &key, Some(json!(delivery)), None);
+                    self.store.edit_documents(&[deletion])?;
                 }
                 Err(error) => self.postpone(&key, delivery, &channel.name, &error)?,
             }
@@ -98,7 +98,7 @@ impl Outbox {
         delivery.not_before = CLAIM_DURATION.after(now);
         if !self
             .store
-            .edit(&[delivery.replacing(&key, Some(document))])?
+            .edit_documents(&[delivery.replacing(&key, Some(document))])?
         {
             return Ok(None);
         }
@@ -130,7 +130,7 @@ impl Outbox {
         delivery.failure_count += 1;
         delivery.error = Some(error);
         let edit = delivery.replacing(key, Some(claimed_document));
-        self.store.edit(&[edit])?;
+        self.store.edit_documents(&[edit])?;
         Ok(())
     }
 }
@@ -150,14 +150,14 @@ struct Delivery {
 
 impl Delivery {
     /// Returns the edit that stores this delivery, if the document at `key` is still `expected`.
-    fn replacing(&self, key: &str, expected: Option<Value>) -> Edit {
-        let edit = Edit::new(COLLECTION, key, expected, Some(json!(self)));
+    fn replacing(&self, key: &str, expected: Option<Value>) -> DocumentEdit {
+        let edit = DocumentEdit::new(COLLECTION, key, expected, Some(json!(self)));
         edit.until(RETENTION.after(self.notification.created_at))
     }
 }
 
 /// Returns the edits that store a delivery for each channel that wants `notification`.
-pub(super) fn enqueue(settings: &Settings, notification: &Notification) -> Vec<Edit> {
+pub(super) fn enqueue(settings: &Settings, notification: &Notification) -> Vec<DocumentEdit> {
     let delivery = Delivery {
         notification: notification.clone(),
         not_before: notification.created_at,
@@ -214,7 +214,7 @@ fn compose(account: &str, settings: &Settings, notification: &Notification) -> O
         text += "\n\n";
         text += &console_link(console_url, account, notification);
     }
-    let id = Digest::of([
+    let id = Digest::from_parts([
         account,
         &notification.id.to_string(),
         &notification.created_at.to_string(),

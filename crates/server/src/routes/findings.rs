@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, StreamExt};
-use plimsoll_contract::spreadsheet_text;
+use plimsoll_contract::escape_formula;
 use plimsoll_operations::{FindingPage, FindingReport, FindingSearch, RateSample, Survey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -167,7 +167,7 @@ fn write_csv_rows(findings: &[FindingReport], csv: &mut Vec<u8>) -> io::Result<(
             &finding.message,
             acceptance.map_or("", |acceptance| &acceptance.reason),
         ];
-        writer.write_record(cells.map(|cell| spreadsheet_text(cell).into_owned()))?;
+        writer.write_record(cells.map(|cell| escape_formula(cell).into_owned()))?;
     }
     writer.flush()
 }

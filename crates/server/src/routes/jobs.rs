@@ -59,7 +59,7 @@ fn list(request: &ApiRequest, query: JobsQuery, _: Empty) -> Result<Jobs> {
         next = jobs.last().map(|job| job.id.to_string());
     }
     Ok(Jobs {
-        jobs: jobs.iter().map(JobReport::of).collect(),
+        jobs: jobs.iter().map(JobReport::from_job).collect(),
         next,
     })
 }
@@ -74,7 +74,7 @@ fn show(request: &ApiRequest, _: Empty, _: Empty) -> Result<JobDetail> {
 fn cancel(request: &ApiRequest, _: Empty, _: Empty) -> Result<JobReport> {
     let id = parse_job_id(request.path_param("job"))?;
     let job = cancel_job(&*request.account().store, id)?;
-    Ok(JobReport::of(&job))
+    Ok(JobReport::from_job(&job))
 }
 
 fn parse_job_id(text: &str) -> Result<JobId> {

@@ -70,7 +70,7 @@ fn collect_metrics(request: &ApiRequest) -> Result<String> {
         let survey = account.survey()?;
         let account_label = ("account", account.name.as_str());
 
-        let is_broken = account.project.fault().is_some();
+        let is_broken = account.project.load_error().is_some();
         samples.add(PROJECT_BROKEN, &[account_label], is_broken.into());
         for summary in survey.health_graph().nodes {
             add_node(&mut samples, account_label, &summary, &survey);
@@ -127,7 +127,11 @@ fn add_last_success(samples: &mut Samples, labels: &[Label<'_>], job: &Job) {
     }
     if let Some(tally) = &job.outcome.tally {
         samples.add(CHECK_FAILING_ROWS, labels, tally.failing as f64);
-        samples.add(CHECK_DATASET_VIOLATIONS, labels, tally.whole as f64);
+        samples.add(
+            CHECK_DATASET_VIOLATIONS,
+            labels,
+            tally.dataset_violations as f64,
+        );
     }
 }
 

@@ -68,7 +68,7 @@ struct Graph {
 
 fn graph(request: &ApiRequest, _: Empty, _: Empty) -> Result<Graph> {
     let survey = request.survey()?;
-    let project_error = request.account().project.fault();
+    let project_error = request.account().project.load_error();
     Ok(Graph {
         graph: survey.health_graph(),
         project_error: project_error.map(|error| survey.project.redact(&error)),

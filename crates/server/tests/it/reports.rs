@@ -8,7 +8,7 @@ use crate::support::{ORDERS, TestProject, TestServer, pluck, runtime};
 fn queue_retry(project: &TestProject, name: &str) {
     let store = &project.store;
     let state = store.node(name).unwrap();
-    let failed = store.job(state.agenda.failing[0].job).unwrap().unwrap();
+    let failed = store.job(state.agenda.failures[0].job).unwrap().unwrap();
     store
         .enqueue(&failed.spec, state.revision)
         .unwrap()

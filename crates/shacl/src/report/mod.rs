@@ -44,8 +44,7 @@ impl Report {
     }
 
     /// Returns each shape that has targets, with the number of focus nodes that it validated.
-    // RENAME: focus_node_counts
-    pub fn checked(&self) -> impl Iterator<Item = (TermRef<'_>, usize)> {
+    pub fn focus_node_counts(&self) -> impl Iterator<Item = (TermRef<'_>, usize)> {
         self.focus_node_counts
             .iter()
             .map(|(shape, count)| (shape.as_ref(), *count))

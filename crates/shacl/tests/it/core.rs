@@ -234,7 +234,7 @@ fn a_graph_that_fails_to_answer_gives_no_verdict() {
     let shapes = shapes("[] sh:targetNode :a ; sh:path :p ; sh:maxCount 0 .").unwrap();
     let graph = Broken(TermPool::default());
     let outcome = NodeValidation::new(&shapes)
-        .on(&graph)
+        .validator(&graph)
         .validate(graph.0.iri("urn:a"), |_| false);
     assert!(matches!(outcome, Err(Error::Graph(cause)) if cause == "disk gone"));
 }

@@ -38,7 +38,7 @@ fn imports_come_from_local_files_and_a_missing_one_gets_a_warning() {
     let build = || {
         let mut builder = ShapesBuilder::new();
         builder
-            .search(folder.path().join("lib"))
+            .import_folder(folder.path().join("lib"))
             .read(Source::file(folder.path().join("main.ttl")))
             .unwrap();
         builder.build()

@@ -231,7 +231,7 @@ fn nodes_with_results(shapes_text: &str, data_text: &str) -> Vec<usize> {
     let graph = data(data_text);
     let view = graph.view();
     let validation = NodeValidation::new(&shapes);
-    let mut validator = validation.on(&view);
+    let mut validator = validation.validator(&view);
 
     let mut nodes = Vec::new();
     for node in 0..NODES {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_contract::{Change, Entity, Row, Version, Window};
 
 use super::{DbError, IndexId, NodeId, PartitionId, Result};
-use crate::{Location, Position};
+use crate::{FeedPosition, KeyLocation};
 
 /// The rows of datasets, in the table `entities`.
 ///
@@ -34,14 +34,14 @@ pub(crate) trait EntityStorage {
 
     fn get(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<Row>>>;
 
-    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<Location>>>;
+    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<KeyLocation>>>;
 
     fn changes(
         &self,
         at: DatasetVersion,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>>;
+    ) -> Result<Vec<(FeedPosition, Change)>>;
 
     /// Returns, for each hash, up to `limit` of the entities that an index lists under it.
     fn find_by_hash(

@@ -141,7 +141,11 @@ impl Transaction<'_> {
                 "has {count} rows, and its version says {in_version}"
             ));
         }
-        let in_partitions: u64 = state.filled.iter().map(|partition| partition.len).sum();
+        let in_partitions: u64 = state
+            .partition_sizes
+            .iter()
+            .map(|partition| partition.row_count)
+            .sum();
         if in_partitions > count {
             problems.push(format!(
                 "has {count} rows, and its partitions say {in_partitions}"
@@ -174,7 +178,7 @@ impl Transaction<'_> {
                 }
             }
             if let Some(version) = published.get(&id)
-                && version.0 != job.base.0 + 1
+                && version.0 != job.base_version.0 + 1
             {
                 problems.push(format!(
                     "has a version that job {id} did not build on the one before"

@@ -11,7 +11,7 @@ use plimsoll_contract::{
 
 use super::jobs::JobRow;
 use super::transaction::Transaction;
-use crate::Dataset;
+use crate::DatasetInfo;
 use crate::db::{DatasetVersion, Result, Value, values};
 use crate::sql;
 
@@ -25,35 +25,38 @@ impl Transaction<'_> {
         row.require_node_lock()?;
         let node = row.node;
 
-        let works_outside_store = mem::take(&mut outcome.is_news);
+        let works_outside_store = mem::take(&mut outcome.commit.force_new_version);
         let previous = self.dataset_info(DatasetVersion {
             node,
-            version: row.job.base,
+            version: row.job.base_version,
         })?;
         let new_schema = outcome.schema.take();
         let schema = new_schema.as_ref().unwrap_or(&previous.schema);
         if works_outside_store || row.written.changed > 0 || *schema != previous.schema {
-            self.publish_version(&row, &previous, schema, outcome.as_of)?;
+            self.publish_version(&row, &previous, schema, outcome.coverage.as_of)?;
         }
 
-        self.record_flips(&row, outcome.flipped.take())?;
+        self.record_flips(&row, outcome.bookkeeping.flipped_partitions.take())?;
         if schema.partitioning != previous.schema.partitioning {
             self.forget_builds(&row)?;
         }
         self.record_build(&row, &outcome)?;
         self.publish_records(node, lease.job)?;
-        if let Some(position) = outcome.taken.take() {
+        if let Some(position) = outcome.commit.last_consumed_push.take() {
             self.delete_pushes_through(node, position)?;
         }
 
         self.unpin_inputs_of_last_success(node)?;
-        self.delete_outdated_dependencies(&row, &mem::take(&mut outcome.outdated))?;
+        self.delete_outdated_dependencies(
+            &row,
+            &mem::take(&mut outcome.commit.obsolete_dependencies),
+        )?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
         self.execute(
             sql::jobs::SET_LAST_SUCCESS,
             values![lease.job, cursor, node],
         )?;
-        if let Some(lineage) = outcome.lineage.take() {
+        if let Some(lineage) = outcome.commit.lineage.take() {
             self.update_agenda(node, |agenda| agenda.lineage = Some(lineage))?;
         }
 
@@ -73,7 +76,7 @@ impl Transaction<'_> {
     fn publish_version(
         &self,
         row: &JobRow,
-        previous: &Dataset,
+        previous: &DatasetInfo,
         schema: &Schema,
         reported_as_of: Option<Timestamp>,
     ) -> Result<()> {
@@ -98,11 +101,16 @@ impl Transaction<'_> {
         if reported.is_none() {
             for (name, version) in &job.spec.inputs {
                 // An input that holds entities back has been read only up to its horizon.
-                let version = job.spec.scope.horizons.get(name).unwrap_or(version);
+                let version = job
+                    .spec
+                    .scope
+                    .released_versions
+                    .get(name)
+                    .unwrap_or(version);
                 newest = newest.max(self.stored_as_of_ms(name, *version)?);
             }
         }
-        newest = newest.max(self.stored_as_of_ms(&job.spec.node, job.base)?);
+        newest = newest.max(self.stored_as_of_ms(&job.spec.node, job.base_version)?);
         Ok(newest.unwrap_or(0))
     }
 
@@ -121,7 +129,9 @@ impl Transaction<'_> {
         }
         self.update_agenda(row.node, |agenda| match &flipped {
             Some(partitions) => {
-                let flips = agenda.flips.get_or_insert(Flips::known_after(row.job.base));
+                let flips = agenda
+                    .flips
+                    .get_or_insert(Flips::known_after(row.job.base_version));
                 flips.record(row.pending_version().version, partitions);
             }
             None => agenda.flips = None,

@@ -11,10 +11,10 @@ use super::slices::NodeLock;
 use super::transaction::Transaction;
 use crate::db::{DatasetVersion, NodeId, Result, ResultRow, values};
 use crate::sql::datasets as sql;
-use crate::{Dataset, DatasetReader, DatasetWriter, Location, Position, StoreError};
+use crate::{DatasetInfo, DatasetReader, DatasetWriter, FeedPosition, KeyLocation, StoreError};
 
 impl DatasetReader for SqlStore {
-    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
+    fn dataset(&self, name: &str, version: Version) -> Result<DatasetInfo, StoreError> {
         self.read(|tx| tx.dataset_info(tx.readable_version(name, version)?))
     }
 
@@ -31,7 +31,7 @@ impl DatasetReader for SqlStore {
         })
     }
 
-    fn skip(
+    fn nth_key_after(
         &self,
         name: &str,
         version: Version,
@@ -58,7 +58,7 @@ impl DatasetReader for SqlStore {
         name: &str,
         version: Version,
         keys: &[String],
-    ) -> Result<Vec<Option<Location>>, StoreError> {
+    ) -> Result<Vec<Option<KeyLocation>>, StoreError> {
         self.read(|tx| tx.db.locate(tx.readable_version(name, version)?, keys))
     }
 
@@ -66,9 +66,9 @@ impl DatasetReader for SqlStore {
         &self,
         name: &str,
         version: Version,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError> {
+    ) -> Result<Vec<(FeedPosition, Change)>, StoreError> {
         self.read(|tx| {
             let at = tx.version_with_change_feed(name, version)?;
             tx.db.changes(at, after, limit)
@@ -96,7 +96,12 @@ impl DatasetReader for SqlStore {
         })
     }
 
-    fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError> {
+    fn extend_index(
+        &self,
+        name: &str,
+        version: Version,
+        column: usize,
+    ) -> Result<bool, StoreError> {
         // An index is usually ready, and a read finds that out without taking a lock.
         let ready = self.read(|tx| tx.ready_index(tx.readable_version(name, version)?, column))?;
         if ready.is_some() {
@@ -127,18 +132,22 @@ impl DatasetWriter for SqlStore {
         })
     }
 
-    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
+    fn assign_partitions(
+        &self,
+        lease: Lease,
+        keys: &[(String, Option<Window>)],
+    ) -> Result<(), StoreError> {
         self.write_in_slices(lease, NodeLock::Required, keys, |tx, row, slice| {
             tx.assign_partitions(row, slice)
         })
     }
 
-    fn pending(
+    fn pending_changes(
         &self,
         lease: Lease,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError> {
+    ) -> Result<Vec<(FeedPosition, Change)>, StoreError> {
         self.read(|tx| match tx.find_job(lease.job)? {
             Some(row) if row.has_lease(lease) => tx.db.changes(row.pending_version(), after, limit),
             _ => Err(StoreError::LeaseLost(lease.job).into()),
@@ -196,13 +205,13 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) fn dataset_info(&self, at: DatasetVersion) -> Result<Dataset> {
+    pub(super) fn dataset_info(&self, at: DatasetVersion) -> Result<DatasetInfo> {
         if at.version == Version(0) {
-            return Ok(Dataset::default());
+            return Ok(DatasetInfo::default());
         }
         let mut row: ResultRow =
             self.query_one(sql::SELECT_VERSION, values![at.node, at.version])?;
-        Ok(Dataset {
+        Ok(DatasetInfo {
             schema: row.read_json()?,
             len: row.read::<i64>()?.unsigned_abs(),
         })

@@ -9,7 +9,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{DependencyKey, Lease, Outdated};
+use plimsoll_contract::{DependencyKey, Lease, ObsoleteDependencies};
 
 use super::SqlStore;
 use super::jobs::JobRow;
@@ -20,7 +20,7 @@ use crate::sql::dependencies as sql;
 use crate::{DependencyStore, StoreError};
 
 impl DependencyStore for SqlStore {
-    fn note_reads(
+    fn add_dependencies(
         &self,
         lease: Lease,
         dependencies: &[(DependencyKey, String)],
@@ -33,7 +33,7 @@ impl DependencyStore for SqlStore {
         )
     }
 
-    fn readers(
+    fn dependants(
         &self,
         node: &str,
         keys: &[DependencyKey],
@@ -69,13 +69,13 @@ impl Transaction<'_> {
     pub(super) fn delete_outdated_dependencies(
         &self,
         row: &JobRow,
-        outdated: &Outdated,
+        outdated: &ObsoleteDependencies,
     ) -> Result<()> {
         let node = row.node;
         match outdated {
-            Outdated::Reads {
-                facts: keys,
-                readers: recomputed_rows,
+            ObsoleteDependencies::Listed {
+                dependency_keys: keys,
+                entity_keys: recomputed_rows,
                 sweep,
             } => {
                 self.execute(
@@ -89,7 +89,7 @@ impl Transaction<'_> {
                 }
                 Ok(())
             }
-            Outdated::ReadsBefore(first_kept_job) => {
+            ObsoleteDependencies::RecordedBefore(first_kept_job) => {
                 self.execute(sql::DELETE_BEFORE_JOB, values![node, *first_kept_job])?;
                 self.execute(sql::CLEAR_RECOMPUTED_ROWS, values![node])
             }

@@ -6,7 +6,7 @@ use super::SqlStore;
 use super::transaction::Transaction;
 use crate::db::{Result, ResultRow, Value, values};
 use crate::sql::documents as sql;
-use crate::{DocumentStore, Edit, StoreError};
+use crate::{DocumentEdit, DocumentStore, StoreError};
 
 impl DocumentStore for SqlStore {
     fn documents(
@@ -18,7 +18,7 @@ impl DocumentStore for SqlStore {
         self.read(|tx| tx.documents(collection, from, limit))
     }
 
-    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError> {
+    fn edit_documents(&self, edits: &[DocumentEdit]) -> Result<bool, StoreError> {
         self.change_durably(|tx| tx.edit_documents(edits))
     }
 }
@@ -40,7 +40,7 @@ impl Transaction<'_> {
 
     /// Makes all of the edits if each finds the value that it expects, and returns whether it did.
     /// It also deletes the account's expired documents.
-    pub(super) fn edit_documents(&self, edits: &[Edit]) -> Result<bool> {
+    pub(super) fn edit_documents(&self, edits: &[DocumentEdit]) -> Result<bool> {
         for edit in edits {
             if self.current_value(edit)? != edit.expected {
                 return Ok(false);
@@ -54,14 +54,14 @@ impl Transaction<'_> {
         Ok(true)
     }
 
-    fn current_value(&self, edit: &Edit) -> Result<Option<serde_json::Value>> {
+    fn current_value(&self, edit: &DocumentEdit) -> Result<Option<serde_json::Value>> {
         match self.documents(&edit.collection, &edit.key, 1)?.pop() {
             Some((key, value)) if key == edit.key => Ok(Some(value)),
             _ => Ok(None),
         }
     }
 
-    fn apply_edit(&self, edit: &Edit) -> Result<()> {
+    fn apply_edit(&self, edit: &DocumentEdit) -> Result<()> {
         let document = values![self.account, &edit.collection, Value::key(&edit.key)];
         self.execute(sql::DELETE, document)?;
 

@@ -7,7 +7,7 @@
 use plimsoll_contract::{ColumnType, DependencyKey, Entity, Row, Version};
 
 use super::transaction::Transaction;
-use crate::Position;
+use crate::FeedPosition;
 use crate::db::{DatasetVersion, DbError, IndexId, NodeId, Result, ResultRow, values};
 use crate::sql::datasets as sql;
 
@@ -38,7 +38,7 @@ impl Transaction<'_> {
         let index: IndexId = row.read()?;
         // The index covers all versions before this one, and this one up to the position.
         let mut version: Version = row.read()?;
-        let mut position = Position(row.read()?);
+        let mut position = FeedPosition(row.read()?);
 
         let mut postings = Vec::new();
         let mut change_count = 0;
@@ -50,12 +50,15 @@ impl Transaction<'_> {
                 position = *change_position;
                 // A change's position in the feed is the id of its stored row.
                 if let Some(row) = &change.row {
-                    postings.extend(row.indexed(column).map(|cell| (hash(cell), position.0)));
+                    postings.extend(
+                        row.index_values(column)
+                            .map(|cell| (hash(cell), position.0)),
+                    );
                 }
             }
             if page.len() < CHANGES_PER_PAGE as usize {
                 version = Version(version.0 + 1);
-                position = Position::default();
+                position = FeedPosition::default();
             }
         }
 
@@ -86,10 +89,10 @@ impl Transaction<'_> {
         let mut found = self.db.find_by_hash(at, index, &hashes, limit)?;
 
         for (value, entities) in values.iter().zip(&mut found) {
-            let wanted = ColumnType::common_form(value);
+            let wanted = ColumnType::comparison_form(value);
             let has_value = |entity: &Entity| {
-                let mut cells = entity.row.indexed(column);
-                cells.any(|cell| ColumnType::common_form(cell) == wanted)
+                let mut cells = entity.row.index_values(column);
+                cells.any(|cell| ColumnType::comparison_form(cell) == wanted)
             };
             if entities.iter().all(has_value) {
                 continue;
@@ -121,7 +124,7 @@ impl Transaction<'_> {
         row: &Row,
     ) -> Result<()> {
         for index in indexes {
-            for cell in row.indexed(index.column) {
+            for cell in row.index_values(index.column) {
                 self.execute(sql::DELETE_POSTING, values![index.id, hash(cell), row_id])?;
             }
         }
@@ -131,5 +134,5 @@ impl Transaction<'_> {
 
 /// Hashes a cell so that different spellings of one value, such as `1` and `1.0`, agree.
 fn hash(cell: &str) -> i64 {
-    DependencyKey::of(&[&ColumnType::common_form(cell)]).0
+    DependencyKey::from_parts(&[&ColumnType::comparison_form(cell)]).0
 }

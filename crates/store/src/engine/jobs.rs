@@ -31,7 +31,7 @@ impl JobRow {
     pub(super) fn pending_version(&self) -> DatasetVersion {
         DatasetVersion {
             node: self.node,
-            version: Version(self.job.base.0 + 1),
+            version: Version(self.job.base_version.0 + 1),
         }
     }
 }

@@ -10,10 +10,10 @@ use super::jobs::{JobRow, canceled_error, mark_failed};
 use super::transaction::Transaction;
 use crate::db::{Result, values};
 use crate::sql::jobs as sql;
-use crate::{CANCEL_GRACE, LEASE, StoreError};
+use crate::{CANCEL_GRACE, LEASE_DURATION, StoreError};
 
 /// A lease lapses when no time is left, so one more millisecond makes it last its full duration.
-const LEASE_MS: i64 = LEASE.as_millis() as i64 + 1;
+const LEASE_MS: i64 = LEASE_DURATION.as_millis() as i64 + 1;
 
 impl JobRow {
     /// Returns whether `lease` is that of the job's current attempt, even if it has lapsed.
@@ -73,7 +73,7 @@ impl Transaction<'_> {
         } else if row.is_holder_gone {
             Some(JobError::interrupted("interrupted: its process ended"))
         } else if row.has_lease_lapsed {
-            let seconds = LEASE.as_secs();
+            let seconds = LEASE_DURATION.as_secs();
             Some(JobError::interrupted(format!(
                 "interrupted: it gave no heartbeat for {seconds} seconds"
             )))

@@ -36,7 +36,7 @@ use std::sync::atomic::AtomicBool;
 
 pub use copy::CopyMode;
 use plimsoll_contract::Clock;
-pub use transaction::Step;
+pub use transaction::ProbePoint;
 
 use crate::db::Backend;
 use crate::postgres::Postgres;
@@ -62,7 +62,7 @@ pub struct SqlStore {
     probe: Option<Box<Probe>>,
 }
 
-type Probe = dyn Fn(Step) -> io::Result<()> + Send + Sync;
+type Probe = dyn Fn(ProbePoint) -> io::Result<()> + Send + Sync;
 
 impl SqlStore {
     /// Opens one account of a store in a file, which any number of processes on one machine may
@@ -120,7 +120,7 @@ impl SqlStore {
     #[doc(hidden)]
     pub fn with_probe(
         self,
-        probe: impl Fn(Step) -> io::Result<()> + Send + Sync + 'static,
+        probe: impl Fn(ProbePoint) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self {
             probe: Some(Box::new(probe)),

@@ -7,7 +7,7 @@ use super::jobs::no_such_job;
 use super::transaction::Transaction;
 use crate::db::{FromRow, Result, ResultRow, values};
 use crate::sql::jobs as sql;
-use crate::{JobMonitor, JobQuery, LOG_LINES, LogLine, StoreError};
+use crate::{JobMonitor, JobQuery, LogLine, MAX_LOG_LINES, StoreError};
 
 /// A longer line of a log is cut off.
 const MAX_LINE_BYTES: usize = 2000;
@@ -32,11 +32,11 @@ impl JobMonitor for SqlStore {
         })
     }
 
-    fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {
+    fn append_log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {
         self.change_rows(|tx| tx.append_log(job, lines))
     }
 
-    fn note_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError> {
+    fn set_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError> {
         self.change_rows(|tx| {
             tx.renew_lease(lease)?;
             let json = format!("[{done},{total}]");
@@ -44,7 +44,7 @@ impl JobMonitor for SqlStore {
         })
     }
 
-    fn note_stream(
+    fn set_stream_health(
         &self,
         lease: Lease,
         stream: &str,
@@ -54,8 +54,8 @@ impl JobMonitor for SqlStore {
             let node = tx.renew_lease(lease)?.node;
             tx.update_agenda(node, |agenda| {
                 match health {
-                    Some(health) => agenda.streams.insert(stream.into(), health),
-                    None => agenda.streams.remove(stream),
+                    Some(health) => agenda.failing_streams.insert(stream.into(), health),
+                    None => agenda.failing_streams.remove(stream),
                 };
             })
         })
@@ -110,14 +110,14 @@ impl Transaction<'_> {
         let last_number: i64 = self.query_one(sql::SELECT_LAST_LINE_NUMBER, values![job])?;
         let now = self.now_ms();
 
-        let surplus = lines.len().saturating_sub(LOG_LINES);
+        let surplus = lines.len().saturating_sub(MAX_LOG_LINES);
         let rows = (last_number + 1..)
             .zip(lines)
             .skip(surplus)
             .map(|(number, line)| values![job, number, now, storable_line(line)]);
         self.insert_rows(self.dialect().insert_log_lines, rows)?;
 
-        let last_dropped = last_number + lines.len() as i64 - LOG_LINES as i64;
+        let last_dropped = last_number + lines.len() as i64 - MAX_LOG_LINES as i64;
         self.execute(sql::DELETE_LOG_THROUGH_LINE, values![job, last_dropped])
     }
 }

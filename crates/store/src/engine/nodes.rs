@@ -164,7 +164,7 @@ impl Transaction<'_> {
         let mut state = NodeState::default();
         state.revision = node.revision;
         state.version = node.version;
-        state.len = row.read::<i64>()?.unsigned_abs();
+        state.row_count = row.read::<i64>()?.unsigned_abs();
 
         state.last = self.optional_job_as_shown(node.last_job)?;
         state.scan_job = self.optional_job_as_shown(node.scan_job)?;
@@ -174,17 +174,17 @@ impl Transaction<'_> {
             self.optional_job_as_shown(node.last_success)?
         };
 
-        state.history.sync = row.read_optional_json()?;
-        state.history.deployed = row.read_optional_json()?;
+        state.scans.sync = row.read_optional_json()?;
+        state.scans.deployed = row.read_optional_json()?;
         state.agenda = row.read_optional_json()?.unwrap_or_default();
         let has_scans: bool = row.read()?;
         if has_scans {
-            state.history.active = self.active_scan(node.id)?;
-            state.history.latest = self.newest_started_scan(node.id)?;
+            state.scans.active = self.active_scan(node.id)?;
+            state.scans.latest = self.newest_started_scan(node.id)?;
         }
 
         let versions = self.query_all(sql::SELECT_VERSION_TIMES, values![node.id])?;
-        state.versions = versions.into_iter().collect();
+        state.retained_versions = versions.into_iter().collect();
         self.read_partitions_into(node.id, &mut state)?;
         Ok((name, state))
     }
@@ -208,7 +208,7 @@ impl Transaction<'_> {
         }
 
         self.update_agenda(node.id, |agenda| {
-            agenda.obey(control, is_updating, self.now());
+            agenda.apply(control, is_updating, self.now());
         })?;
         self.bump_revision(node.id)?;
         self.node_state(name)

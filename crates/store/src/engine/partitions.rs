@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Build, Filled, Job, JobId, NodeState, Outcome, Partition, Schema, Window};
+use plimsoll_contract::{
+    Job, JobId, NodeState, Outcome, Partition, PartitionBuild, PartitionSize, Schema, Window,
+};
 
 use super::jobs::JobRow;
 use super::transaction::Transaction;
@@ -80,7 +82,7 @@ impl Transaction<'_> {
         let now = self.now_ms();
 
         let mut watchers = self.resize_partitions(pending, now)?;
-        if previous_schema.reads_alike(schema) {
+        if previous_schema.is_compatible_with(schema) {
             watchers.extend(self.stamp_watches_on_whole_dataset(pending, now)?);
         } else {
             // Under the new schema even the rows that have not changed mean something else.
@@ -140,21 +142,21 @@ impl Transaction<'_> {
     pub(super) fn read_partitions_into(&self, node: NodeId, state: &mut NodeState) -> Result<()> {
         let last_success = state.last_success.as_ref().map_or(JobId(0), |job| job.id);
         let mut stale = self.stale_inputs_by_partition(node, last_success)?;
-        state.stale = stale.remove(&NO_PARTITION).unwrap_or_default();
+        state.pending_changes = stale.remove(&NO_PARTITION).unwrap_or_default();
 
         for mut row in self.query_all::<ResultRow>(sql::SELECT_STATES, values![node])? {
             let window = Window::new(row.read()?, row.read()?);
             let len: i64 = row.read()?;
             let filled_since = row.read()?;
-            let build: Option<Build> = row.read_optional_json()?;
+            let build: Option<PartitionBuild> = row.read_optional_json()?;
             let id: PartitionId = row.read()?;
 
             if len > 0 {
-                let filled = Filled::new(window, len.unsigned_abs(), filled_since);
-                state.filled.push(filled);
+                let filled = PartitionSize::new(window, len.unsigned_abs(), filled_since);
+                state.partition_sizes.push(filled);
             }
             if let Some(mut build) = build {
-                build.stale = stale.remove(&id).unwrap_or_default();
+                build.pending_changes = stale.remove(&id).unwrap_or_default();
                 state.builds.push(build);
             }
         }
@@ -162,24 +164,24 @@ impl Transaction<'_> {
     }
 }
 
-fn describe_build(job: &Job, partition: &Partition, outcome: &Outcome) -> Build {
+fn describe_build(job: &Job, partition: &Partition, outcome: &Outcome) -> PartitionBuild {
     let scope = &job.spec.scope;
-    let mut build = Build::new(partition.window, job.spec.logic.clone(), job.queued_at);
+    let mut build = PartitionBuild::new(partition.window, job.spec.logic.clone(), job.queued_at);
 
     // An input that holds entities back has been read only up to its horizon.
-    build.read.clone_from(&job.spec.inputs);
-    build.read.extend(scope.horizons.clone());
-    build.held = scope
-        .horizons
+    build.read_versions.clone_from(&job.spec.inputs);
+    build.read_versions.extend(scope.released_versions.clone());
+    build.held_inputs = scope
+        .released_versions
         .iter()
-        .filter(|(input, _)| outcome.held.contains_key(*input))
+        .filter(|(input, _)| outcome.withheld.until_complete.contains_key(*input))
         .map(|(input, horizon)| (input.clone(), *horizon))
         .collect();
 
-    build.gates.clone_from(&scope.gates);
+    build.gate_modes.clone_from(&scope.gate_modes);
     build.provisional = partition.provisional;
-    build.inferred_types = Some(outcome.inferred_types.clone());
+    build.inferred_types = Some(outcome.bookkeeping.inferred_types.clone());
     build.warnings.clone_from(&outcome.warnings);
-    build.clock = outcome.clock;
+    build.clock = outcome.validity.clock;
     build
 }

@@ -148,12 +148,12 @@ impl Transaction<'_> {
 fn oldest_version_read(job: &Job, dataset: &str, current: Version) -> Version {
     let scope = &job.spec.scope;
     let earlier_views = scope
-        .sent
+        .earlier_snapshots
         .iter()
-        .flat_map(|view| [&view.inputs, &view.horizons]);
+        .flat_map(|view| [&view.inputs, &view.released_versions]);
 
     let mut oldest = current;
-    for versions in earlier_views.chain([&scope.horizons]) {
+    for versions in earlier_views.chain([&scope.released_versions]) {
         if let Some(&version) = versions.get(dataset) {
             oldest = oldest.min(version);
         }

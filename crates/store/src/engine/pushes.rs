@@ -9,10 +9,10 @@ use super::SqlStore;
 use super::transaction::Transaction;
 use crate::db::{FromRow, NodeId, Result, ResultRow, timestamp_from_millis, values};
 use crate::sql::pushes as sql;
-use crate::{Edit, MAX_INBOX_BYTES, Push, PushInbox, StoreError, StoredPush};
+use crate::{DocumentEdit, MAX_INBOX_BYTES, Push, PushInbox, StoreError, StoredPush};
 
 impl PushInbox for SqlStore {
-    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError> {
+    fn push(&self, node: &str, push: &Push, edits: &[DocumentEdit]) -> Result<bool, StoreError> {
         self.change_durably(|tx| {
             if !tx.edit_documents(edits)? {
                 return Ok(false);
@@ -55,8 +55,8 @@ impl Transaction<'_> {
         if was_empty || is_last_job_unsuccessful {
             let now = timestamp_from_millis(now_ms);
             self.update_agenda(node.id, |agenda| {
-                agenda.pushed.get_or_insert(now);
-                agenda.pushed_again = is_last_job_unsuccessful.then_some(now);
+                agenda.oldest_push_at.get_or_insert(now);
+                agenda.repeated_push_at = is_last_job_unsuccessful.then_some(now);
             })?;
             self.bump_revision(node.id)?;
         }
@@ -67,7 +67,7 @@ impl Transaction<'_> {
     pub(super) fn delete_pushes_through(&self, node: NodeId, position: u64) -> Result<()> {
         self.execute(sql::DELETE_THROUGH, values![node, position.cast_signed()])?;
         let oldest_left = self.query_optional(sql::SELECT_OLDEST_TIME, values![node])?;
-        self.update_agenda(node, |agenda| agenda.pushed = oldest_left)
+        self.update_agenda(node, |agenda| agenda.oldest_push_at = oldest_left)
     }
 }
 

@@ -118,9 +118,9 @@ fn read_record(batch: &Batch, mut row: ResultRow) -> Result<StoredRecord> {
     record.space = row.read()?;
     record.external_id = row.read()?;
     record.container = row.read()?;
-    record.closes = row.read()?;
+    record.is_closing = row.read()?;
     record.properties = row.read_json()?;
-    record.owns_id = row.read()?;
+    record.replaces_by_id = row.read()?;
 
     Ok(StoredRecord {
         position: RecordPosition(batch.id, id),

@@ -13,13 +13,13 @@ use super::slices::NodeLock;
 use super::transaction::Transaction;
 use crate::db::{NodeId, Result, ResultRow, Value, values};
 use crate::sql::records as sql;
-use crate::{RecordPosition, RecordQuery, RecordStore, StoreError, StoredRecord, Stream};
+use crate::{RecordPosition, RecordQuery, RecordStore, StoreError, StoredRecord, StreamInfo};
 
 /// The name of the node that holds the records which are put outside any job.
 const EXTERNAL_WRITER: &str = "";
 
 impl RecordStore for SqlStore {
-    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
+    fn append_records(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
         self.write_in_slices(lease, NodeLock::Required, records, |tx, row, slice| {
             tx.insert_records(row.node, row.job.id, slice)
         })
@@ -31,7 +31,7 @@ impl RecordStore for SqlStore {
         Ok(())
     }
 
-    fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError> {
+    fn stream_info(&self, name: &str, since: Timestamp) -> Result<StreamInfo, StoreError> {
         self.read(|tx| tx.stream_info(name, since))
     }
 
@@ -56,11 +56,11 @@ struct RecordContent {
 }
 
 impl Transaction<'_> {
-    fn stream_info(&self, name: &str, since: Timestamp) -> Result<Stream> {
+    fn stream_info(&self, name: &str, since: Timestamp) -> Result<StreamInfo> {
         let (last_older_batch, last_batch) =
             self.query_one(sql::SELECT_BATCH_BOUNDS, values![since.as_millisecond()])?;
         let stream = values![self.account, Value::key(name)];
-        Ok(Stream {
+        Ok(StreamInfo {
             containers: self.query_all(sql::SELECT_CONTAINERS, stream)?,
             start: RecordPosition(last_older_batch, i64::MAX),
             end: RecordPosition(last_batch, i64::MAX),
@@ -156,9 +156,9 @@ impl Transaction<'_> {
                 Value::key(&record.space),
                 Value::key(&record.external_id),
                 Value::key(&record.container),
-                record.closes,
+                record.is_closing,
                 Value::json(&record.properties)?,
-                record.owns_id,
+                record.replaces_by_id,
             ]);
         }
         self.insert_rows(self.dialect().insert_records, rows)

@@ -6,7 +6,9 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Build, Job, JobId, Record, Rename, Scan, Schema, SyncPayload, Version};
+use plimsoll_contract::{
+    Job, JobId, PartitionBuild, Record, Rename, Scan, Schema, SyncPayload, Version,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -155,16 +157,18 @@ impl Transaction<'_> {
         // One job may have several of these roles, and exchanging its names twice would undo it.
         let jobs = BTreeSet::from([row.last_job, row.last_success, row.scan_job]);
         for id in jobs.into_iter().flatten() {
-            self.edit_json(ONE_JOB, id.0, |job: &mut Job| rename.job(job))?;
+            self.edit_json(ONE_JOB, id.0, |job: &mut Job| rename.apply_to_job(job))?;
         }
-        self.edit_json(BUILDS_OF_NODE, node, |build: &mut Build| {
-            rename.build(build)
+        self.edit_json(BUILDS_OF_NODE, node, |build: &mut PartitionBuild| {
+            rename.apply_to_build(build)
         })?;
-        self.edit_json(SCANS_OF_NODE, node, |scan: &mut Scan| rename.scan(scan))?;
+        self.edit_json(SCANS_OF_NODE, node, |scan: &mut Scan| {
+            rename.apply_to_scan(scan)
+        })?;
         self.edit_json(SYNC_OF_NODE, node, |sync: &mut SyncPayload| {
-            rename.sync(sync)
+            rename.apply_to_sync(sync)
         })?;
-        self.update_agenda(node, |agenda| rename.agenda(agenda))?;
+        self.update_agenda(node, |agenda| rename.apply_to_agenda(agenda))?;
 
         let values = values![rename.old, rename.new, node];
         self.execute(sql::SWAP_WATCHED_INPUTS, values)?;

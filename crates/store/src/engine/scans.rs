@@ -17,10 +17,10 @@ use super::slices::NodeLock;
 use super::transaction::Transaction;
 use crate::db::{DbError, NodeId, Result, ResultRow, Value, decode_row, parse_json, values};
 use crate::sql::scans as sql;
-use crate::{Admission, ScanQueue, StoreError};
+use crate::{ScanAdmission, ScanQueue, StoreError};
 
 impl ScanQueue for SqlStore {
-    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<ScanAdmission, StoreError> {
         self.change_durably(|tx| tx.enqueue_scan(node, target))
     }
 
@@ -81,12 +81,12 @@ impl ScanQueue for SqlStore {
 }
 
 impl Transaction<'_> {
-    fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<Admission> {
+    fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<ScanAdmission> {
         let node = self.find_or_create_node(name)?.id;
 
         let superseded = match self.active_scan_after_reaping(node)? {
             Some(scan) if scan.target.logic == target.logic => {
-                return Ok(Admission {
+                return Ok(ScanAdmission {
                     scan,
                     is_new: false,
                     superseded: None,
@@ -100,7 +100,7 @@ impl Transaction<'_> {
         let scan = Scan::queued(id, target.clone(), self.now());
         self.save_scan(&scan)?;
         self.bump_revision(node)?;
-        Ok(Admission {
+        Ok(ScanAdmission {
             scan,
             is_new: true,
             superseded,
@@ -160,7 +160,7 @@ impl Transaction<'_> {
             self.unpin_inputs(earlier_job)?;
         }
 
-        scan.start.get_or_insert_with(|| ScanStart::by(job));
+        scan.start.get_or_insert_with(|| ScanStart::from_job(job));
         scan.status = ScanStatus::Running;
         scan.error = None;
         self.save_scan(&scan)?;
@@ -223,7 +223,7 @@ impl Transaction<'_> {
         {
             job.spec.inputs = self.job_row(sync_job)?.job.spec.inputs;
         }
-        job.base = node.version;
+        job.base_version = node.version;
         self.execute(sql::TAKE_NODE_LOCK, values![job.id, node.id])?;
         self.save_job(node.id, &job)?;
         Ok(Some(job))

@@ -22,8 +22,7 @@ pub(super) struct Transaction<'a> {
 /// A point in a change at which the simulation may pause a process or inject an error. It is not
 /// part of the stable interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// RENAME: ProbePoint
-pub enum Step {
+pub enum ProbePoint {
     /// The transaction is about to begin.
     Begin,
     /// A statement that changes something, or the commit, is about to run.
@@ -95,7 +94,7 @@ impl SqlStore {
         let mut work = Some(work);
         let mut result = None;
 
-        probe(Step::Begin)?;
+        probe(ProbePoint::Begin)?;
         self.backend.transact(access, durability, &mut |db| {
             let transaction = Transaction {
                 db,
@@ -106,14 +105,14 @@ impl SqlStore {
             if let Some(work) = work.take() {
                 result = Some(work(&transaction)?);
             }
-            probe(Step::Statement)
+            probe(ProbePoint::Statement)
         })?;
-        probe(Step::Committed)?;
+        probe(ProbePoint::Committed)?;
 
         result.ok_or_else(|| DbError::message("a transaction was not run"))
     }
 
-    fn call_probe(&self, point: Step) -> Result<()> {
+    fn call_probe(&self, point: ProbePoint) -> Result<()> {
         if let Some(probe) = &self.probe {
             probe(point)?;
         }
@@ -143,7 +142,7 @@ impl<'a> Transaction<'a> {
 
     /// Runs a statement for its effect.
     pub(super) fn execute(&self, sql: &'static str, values: Vec<Value<'_>>) -> Result<()> {
-        self.store.call_probe(Step::Statement)?;
+        self.store.call_probe(ProbePoint::Statement)?;
         self.db.execute(sql, values)
     }
 

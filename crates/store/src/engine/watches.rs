@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_contract::{Job, JobId, JobSpec, Stale};
+use plimsoll_contract::{Job, JobId, JobSpec, PendingChange};
 
 use super::jobs::JobRow;
 use super::transaction::Transaction;
@@ -87,16 +87,16 @@ impl Transaction<'_> {
         &self,
         node: NodeId,
         last_success: JobId,
-    ) -> Result<BTreeMap<PartitionId, Vec<Stale>>> {
+    ) -> Result<BTreeMap<PartitionId, Vec<PendingChange>>> {
         let sql = self.dialect().select_stamped_watches;
-        let mut by_partition = BTreeMap::<PartitionId, Vec<Stale>>::new();
+        let mut by_partition = BTreeMap::<PartitionId, Vec<PendingChange>>::new();
         for mut row in self.query_all::<ResultRow>(sql, values![node, last_success])? {
             let partition = row.read()?;
             let input: String = row.read()?;
             let changed_at = row.read()?;
             let changed_partition_start = row.read()?;
 
-            let mut stale = Stale::new(input, changed_at, changed_partition_start);
+            let mut stale = PendingChange::new(input, changed_at, changed_partition_start);
             stale.version = row.read()?;
             by_partition.entry(partition).or_default().push(stale);
         }

@@ -13,7 +13,7 @@ use crate::db::{
     DatasetVersion, Db, DbError, EntityStorage, IndexId, PartitionId, Result, Value, WriteCounts,
     decode_row, timestamp_from_millis, values,
 };
-use crate::{DatabaseError, Location, Position};
+use crate::{DatabaseError, FeedPosition, KeyLocation};
 
 /// The condition that a row was written by the version, in the form of `entities_by_version`.
 const IS_OF_VERSION: &str = "(node << 32) + version = ($1::bigint << 32) + $2::bigint";
@@ -60,10 +60,10 @@ fn read_entity(row: &tokio_postgres::Row) -> Result<Entity> {
 }
 
 /// Reads the columns `version, starts, ends`.
-fn read_location(row: &tokio_postgres::Row) -> Result<Location> {
+fn read_location(row: &tokio_postgres::Row) -> Result<KeyLocation> {
     let start = row.try_get::<_, Option<i64>>(1)?.map(timestamp_from_millis);
     let end = row.try_get::<_, Option<i64>>(2)?.map(timestamp_from_millis);
-    Ok(Location {
+    Ok(KeyLocation {
         version: read_version(row, 0)?,
         partition: start.zip(end).map(|(start, end)| Window::new(start, end)),
     })
@@ -162,7 +162,7 @@ impl EntityStorage for Session {
         Ok(rows.collect())
     }
 
-    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<Location>>> {
+    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<KeyLocation>>> {
         let sql = format!(
             "SELECT version, starts, ends, n
              FROM {ASKED_KEYS}, LATERAL ({KEY_HISTORY} LIMIT 1) AS this
@@ -175,16 +175,16 @@ impl EntityStorage for Session {
     fn changes(
         &self,
         at: DatasetVersion,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>> {
+    ) -> Result<Vec<(FeedPosition, Change)>> {
         let sql = format!(
             "SELECT id, key, row FROM entities
              WHERE {IS_OF_VERSION} AND id + 0 > $3 ORDER BY id + 0 LIMIT $4"
         );
         let read_change = |row: &tokio_postgres::Row| {
             let change = Change::new(read_key(row, 1)?, decode_row(row.try_get(2)?)?);
-            Ok((Position(row.try_get(0)?), change))
+            Ok((FeedPosition(row.try_get(0)?), change))
         };
         let rows = self.fetch_at(at, &sql, &[&after.0, &i64::from(limit)])?;
         rows.iter().map(read_change).collect()

@@ -144,7 +144,7 @@ impl PostgresUrl {
         let port = self.config.get_ports().first().unwrap_or(&DEFAULT_PORT);
         // Without a database in the URL, the server takes the one that is named after the user.
         let database = self.config.get_dbname().or(self.config.get_user());
-        Digest::of([format!("{:?}", (hosts, port, database))])
+        Digest::from_parts([format!("{:?}", (hosts, port, database))])
     }
 
     /// Returns what `tokio_postgres` needs in order to connect.

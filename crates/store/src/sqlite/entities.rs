@@ -11,7 +11,7 @@ use crate::db::{
     DatasetVersion, DbError, EntityStorage, IndexId, PartitionId, Result, WriteCounts, decode_row,
     timestamp_from_millis,
 };
-use crate::{Location, Position};
+use crate::{FeedPosition, KeyLocation};
 
 /// Selects a key's latest row up to a version.
 const SELECT_LATEST: &str = "
@@ -34,10 +34,10 @@ fn read_key<'a>(row: &'a rusqlite::Row<'_>) -> Result<&'a str> {
 }
 
 /// Reads the columns `version, starts, ends`.
-fn read_location(row: &rusqlite::Row<'_>) -> rusqlite::Result<Location> {
+fn read_location(row: &rusqlite::Row<'_>) -> rusqlite::Result<KeyLocation> {
     let start = row.get::<_, Option<i64>>(1)?.map(timestamp_from_millis);
     let end = row.get::<_, Option<i64>>(2)?.map(timestamp_from_millis);
-    Ok(Location {
+    Ok(KeyLocation {
         version: Version(row.get(0)?),
         partition: start.zip(end).map(|(start, end)| Window::new(start, end)),
     })
@@ -137,7 +137,7 @@ impl EntityStorage for Connection {
         Ok(rows)
     }
 
-    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<Location>>> {
+    fn locate(&self, at: DatasetVersion, keys: &[String]) -> Result<Vec<Option<KeyLocation>>> {
         let mut query = self.prepare_cached(
             "SELECT version, starts, ends FROM entities LEFT JOIN partitions ON partitions.id = part
              WHERE entities.node = ? AND key = ? AND version <= ? ORDER BY version DESC LIMIT 1",
@@ -153,9 +153,9 @@ impl EntityStorage for Connection {
     fn changes(
         &self,
         at: DatasetVersion,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>> {
+    ) -> Result<Vec<(FeedPosition, Change)>> {
         let mut query = self.prepare_cached(
             "SELECT id, key, row FROM entities
              WHERE node = ? AND version = ? AND id > ? ORDER BY id LIMIT ?",
@@ -163,7 +163,7 @@ impl EntityStorage for Connection {
         let read_change = |row: &rusqlite::Row<'_>| {
             let key: String = row.get(1)?;
             let change = Change::new(key, decode_row(row.get(2)?)?);
-            Ok((Position(row.get(0)?), change))
+            Ok((FeedPosition(row.get(0)?), change))
         };
         let values = params![at.node, at.version.0, after.0, limit];
         query.query_and_then(values, read_change)?.collect()

@@ -13,7 +13,7 @@ use crate::StoreError;
 /// Keys are ordered by their bytes.
 pub trait DatasetReader: Send + Sync {
     /// Returns a dataset's schema and size.
-    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
+    fn dataset(&self, name: &str, version: Version) -> Result<DatasetInfo, StoreError>;
 
     /// Returns up to `limit` entities in key order, starting after the key `after`.
     fn scan(
@@ -26,8 +26,7 @@ pub trait DatasetReader: Send + Sync {
 
     /// Returns the key that lies `count` entities after the key `after`, or `None` if the dataset
     /// ends before that.
-    // RENAME: nth_key_after
-    fn skip(
+    fn nth_key_after(
         &self,
         name: &str,
         version: Version,
@@ -51,7 +50,7 @@ pub trait DatasetReader: Send + Sync {
         name: &str,
         version: Version,
         keys: &[String],
-    ) -> Result<Vec<Option<Location>>, StoreError>;
+    ) -> Result<Vec<Option<KeyLocation>>, StoreError>;
 
     /// Reads the change feed: up to `limit` of the changes that made `version` from the version
     /// before it, starting after the position `after`.
@@ -59,9 +58,9 @@ pub trait DatasetReader: Send + Sync {
         &self,
         name: &str,
         version: Version,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError>;
+    ) -> Result<Vec<(FeedPosition, Change)>, StoreError>;
 
     /// Returns the dataset's partitions that overlap `range`, earliest first. Some may be empty.
     fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
@@ -78,8 +77,8 @@ pub trait DatasetReader: Send + Sync {
 
     /// Adds one batch of rows to the index of a column, and returns whether the index covers
     /// `version`. Call it until it returns `true`, and then use [`find`](Self::find).
-    // RENAME: extend_index
-    fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError>;
+    fn extend_index(&self, name: &str, version: Version, column: usize)
+    -> Result<bool, StoreError>;
 
     /// Returns, for each value, up to `limit` entities whose cell in `column` has the same
     /// [common form](plimsoll_contract::ColumnType::common_form) as the value.
@@ -99,8 +98,7 @@ pub trait DatasetReader: Send + Sync {
 /// The schema and size of one version of a dataset.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: DatasetInfo
-pub struct Dataset {
+pub struct DatasetInfo {
     /// The columns of the dataset's rows.
     pub schema: Schema,
     /// How many entities the dataset has.
@@ -109,14 +107,12 @@ pub struct Dataset {
 
 /// A position in the change feed of one version. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-// RENAME: FeedPosition
-pub struct Position(pub i64);
+pub struct FeedPosition(pub i64);
 
 /// Where a key was last written or deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: KeyLocation
-pub struct Location {
+pub struct KeyLocation {
     /// The version that wrote or deleted the key.
     pub version: Version,
     /// The partition that the key's row is in, if any.

@@ -2,7 +2,7 @@
 
 use plimsoll_contract::{Change, Lease, Window};
 
-use crate::{Position, StoreError};
+use crate::{FeedPosition, StoreError};
 
 /// Writes the next version of the dataset of a job's node.
 ///
@@ -16,16 +16,18 @@ pub trait DatasetWriter: Send + Sync {
     /// Puts each key in a partition, or with `None` in no partition.
     ///
     /// A key that moves counts as changed, even if the job has not written its row.
-    // RENAME: assign_partitions
-    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError>;
+    fn assign_partitions(
+        &self,
+        lease: Lease,
+        keys: &[(String, Option<Window>)],
+    ) -> Result<(), StoreError>;
 
     /// Returns up to `limit` of the changes that the job has written so far, starting after the
     /// position `after`.
-    // RENAME: pending_changes
-    fn pending(
+    fn pending_changes(
         &self,
         lease: Lease,
-        after: Position,
+        after: FeedPosition,
         limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError>;
+    ) -> Result<Vec<(FeedPosition, Change)>, StoreError>;
 }

@@ -14,16 +14,14 @@ pub trait DependencyStore: Send + Sync {
     ///
     /// They are stored at once, even if the job then fails. They stay until a commit declares them
     /// [outdated](plimsoll_contract::Outcome::outdated).
-    // RENAME: add_dependencies
-    fn note_reads(
+    fn add_dependencies(
         &self,
         lease: Lease,
         dependencies: &[(DependencyKey, String)],
     ) -> Result<(), StoreError>;
 
     /// Returns the node's dependencies on any of `keys`. Some of them may no longer hold.
-    // RENAME: dependants
-    fn readers(
+    fn dependants(
         &self,
         node: &str,
         keys: &[DependencyKey],

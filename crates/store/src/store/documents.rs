@@ -29,15 +29,13 @@ pub trait DocumentStore: Send + Sync {
 
     /// Makes all of the edits and returns `true`, if each finds the value that it expects.
     /// Otherwise makes none and returns `false`.
-    // RENAME: edit_documents
-    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError>;
+    fn edit_documents(&self, edits: &[DocumentEdit]) -> Result<bool, StoreError>;
 }
 
 /// A compare-and-swap of one document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: DocumentEdit
-pub struct Edit {
+pub struct DocumentEdit {
     /// The collection that the document is in.
     pub collection: String,
     /// The document's key.
@@ -50,7 +48,7 @@ pub struct Edit {
     pub expires_at: Option<Timestamp>,
 }
 
-impl Edit {
+impl DocumentEdit {
     /// Creates an edit that replaces `expected` with `value`, which never expires.
     pub fn new(collection: &str, key: &str, expected: Option<Value>, value: Option<Value>) -> Self {
         Self {

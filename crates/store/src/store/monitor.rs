@@ -5,8 +5,7 @@ use plimsoll_contract::{Job, JobId, JobStatus, Lease, StreamHealth, Timestamp};
 use crate::StoreError;
 
 /// How many lines of a job's log are kept. Older lines are dropped.
-// RENAME: MAX_LOG_LINES
-pub const LOG_LINES: usize = 1000;
+pub const MAX_LOG_LINES: usize = 1000;
 
 /// Lists jobs, and keeps the logs, progress and health that they report.
 ///
@@ -23,18 +22,15 @@ pub trait JobMonitor: Send + Sync {
     fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
 
     /// Adds lines to a job's log. The caller needs no lease.
-    // RENAME: append_log
-    fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+    fn append_log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
 
     /// Stores that a job has done `done` of its `total` units of work.
-    // RENAME: set_progress
-    fn note_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError>;
+    fn set_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError>;
 
     /// Stores how one of the job's streams is failing, or with `None` that it works.
     ///
     /// The health is kept on the job's node, whether or not the job goes on to commit.
-    // RENAME: set_stream_health
-    fn note_stream(
+    fn set_stream_health(
         &self,
         lease: Lease,
         stream: &str,

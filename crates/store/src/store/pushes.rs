@@ -2,7 +2,7 @@
 
 use plimsoll_contract::Timestamp;
 
-use crate::{Edit, StoreError};
+use crate::{DocumentEdit, StoreError};
 
 /// How many bytes of pushes may wait for one node before further pushes are refused.
 pub const MAX_INBOX_BYTES: u64 = 1 << 30;
@@ -17,7 +17,7 @@ pub trait PushInbox: Send + Sync {
     ///
     /// # Errors
     /// Fails with [`StoreError::InboxFull`] if [`MAX_INBOX_BYTES`] are already waiting.
-    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError>;
+    fn push(&self, node: &str, push: &Push, edits: &[DocumentEdit]) -> Result<bool, StoreError>;
 
     /// Returns the first push in a node's inbox after the position `after`. The start is 0.
     fn next_push(&self, node: &str, after: u64) -> Result<Option<StoredPush>, StoreError>;

@@ -9,8 +9,7 @@ use plimsoll_contract::{
 use crate::StoreError;
 
 /// How long a lease lasts, counted from the claim and again from each write or renewal.
-// RENAME: LEASE_DURATION
-pub const LEASE: Duration = Duration::from_secs(60);
+pub const LEASE_DURATION: Duration = Duration::from_secs(60);
 
 /// How long a running job has to stop by itself after it has been canceled.
 pub const CANCEL_GRACE: Duration = Duration::from_secs(10);

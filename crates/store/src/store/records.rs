@@ -13,16 +13,14 @@ use crate::StoreError;
 /// *batch*. Batches are in the order of their commits, and no two have the same time.
 pub trait RecordStore: Send + Sync {
     /// Adds a job's records to their streams. No reader sees them until the job commits.
-    // RENAME: append_records
-    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
+    fn append_records(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
 
     /// Publishes records outside any job, as one batch. A record that equals its latest version is
     /// left out.
     fn put_records(&self, records: &[Record]) -> Result<(), StoreError>;
 
     /// Returns a stream's containers, and the positions of the time `since` and of its end.
-    // RENAME: stream_info
-    fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError>;
+    fn stream_info(&self, name: &str, since: Timestamp) -> Result<StreamInfo, StoreError>;
 
     /// Returns a page of records, in the order of their commits.
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;
@@ -109,8 +107,7 @@ impl fmt::Display for RecordPosition {
 /// The containers and the extent of a stream of records, from one snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: StreamInfo
-pub struct Stream {
+pub struct StreamInfo {
     /// The containers that the stream has been written in. A stream without any does not exist.
     pub containers: Vec<String>,
     /// The position after every record that is older than the time that was asked for.

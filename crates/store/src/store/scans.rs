@@ -14,7 +14,7 @@ pub trait ScanQueue: Send + Sync {
     /// Queues a scan, unless the node already has an active scan of the same logic.
     ///
     /// An active scan of other logic is superseded, and its job is canceled.
-    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError>;
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<ScanAdmission, StoreError>;
 
     /// Returns the scans that have not been pruned, oldest first, each with its node's name.
     fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError>;
@@ -50,8 +50,7 @@ pub trait ScanQueue: Send + Sync {
 /// The result of [`ScanQueue::enqueue_scan`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ScanAdmission
-pub struct Admission {
+pub struct ScanAdmission {
     /// The node's active scan.
     pub scan: Scan,
     /// Whether this call created the scan, as opposed to finding it active.

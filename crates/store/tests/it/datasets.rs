@@ -1,7 +1,7 @@
 //! Versions of datasets: what a commit publishes, what readers see, and what is pruned.
 
 use plimsoll_contract::{Change, JobError, Outcome, Revision, Version};
-use plimsoll_store::{Position, SqlStore, StoreError};
+use plimsoll_store::{FeedPosition, SqlStore, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -69,7 +69,7 @@ fn check_history(jobs: Vec<(Vec<Change>, Ending)>) {
         for change in changes {
             apply(&mut rows, change);
         }
-        let pending = Version(job.base.0 + 1);
+        let pending = Version(job.base_version.0 + 1);
         assert!(store.scan("orders", pending, None, 1).is_err());
 
         match ending {
@@ -106,7 +106,7 @@ fn check_history(jobs: Vec<(Vec<Change>, Ending)>) {
 
 /// Applies a version's change feed to `rows`, reading one change at a time.
 fn replay_feed(store: &SqlStore, version: Version, rows: &mut Rows) {
-    let mut position = Position::default();
+    let mut position = FeedPosition::default();
     while let Some((next, change)) = store.changes("orders", version, position, 1).unwrap().pop() {
         position = next;
         apply(rows, change);
@@ -123,7 +123,7 @@ fn assert_reads_agree(store: &SqlStore, version: Version, expected: &Rows) {
     let found = store.get("orders", version, &["a".into()]).unwrap();
     assert_eq!(found, [expected.get("a").cloned()]);
 
-    let second_key = store.skip("orders", version, None, 2).unwrap();
+    let second_key = store.nth_key_after("orders", version, None, 2).unwrap();
     assert_eq!(second_key.as_ref(), expected.keys().nth(1));
 
     let keys_with_x: Vec<String> = expected
@@ -213,7 +213,7 @@ fn assert_oldest_version(store: &SqlStore, history: &[Rows], oldest: u32) {
     }
     assert!(store.scan("orders", Version(oldest - 1), None, 1).is_err());
 
-    let feed = |version| store.changes("orders", Version(version), Position::default(), 9);
+    let feed = |version| store.changes("orders", Version(version), FeedPosition::default(), 9);
     assert!(feed(oldest).is_err());
     assert_eq!(feed(oldest + 1).unwrap().len(), 3);
 }
@@ -229,12 +229,12 @@ fn keys_of_any_characters_sort_by_their_bytes_and_move_between_partitions() {
     for (partition, moved) in [(second(1), &all_keys[..]), (second(2), &all_keys[3..])] {
         let lease = start(&store).unwrap().lease();
         store.write(lease, &changes).unwrap();
-        store.log(lease.job, &["\0".into()]).unwrap();
+        store.append_log(lease.job, &["\0".into()]).unwrap();
         let moves: Vec<_> = moved
             .iter()
             .map(|&key| (key.into(), Some(partition)))
             .collect();
-        store.assign(lease, &moves).unwrap();
+        store.assign_partitions(lease, &moves).unwrap();
 
         let job = store.commit(lease, Outcome::default()).unwrap();
         assert_eq!(job.outcome.written, moved.len() as u64);
@@ -250,8 +250,11 @@ fn keys_of_any_characters_sort_by_their_bytes_and_move_between_partitions() {
     assert_eq!(keys_after_b(Version(2), second(1)), all_keys[2..3]);
     assert_eq!(keys_after_b(Version(2), second(2)), all_keys[3..]);
 
-    let partitions = store.node("orders").unwrap().filled;
-    let sizes: Vec<_> = partitions.iter().map(|partition| partition.len).collect();
+    let partitions = store.node("orders").unwrap().partition_sizes;
+    let sizes: Vec<_> = partitions
+        .iter()
+        .map(|partition| partition.row_count)
+        .collect();
     assert_eq!(sizes, [3, 3]);
 
     let locations = store.locate("orders", Version(2), &["é".into()]).unwrap();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use plimsoll_contract::{
     ErrorKind, Job, JobError, JobId, JobStatus, Lease, Outcome, Revision, Timestamp, Version,
 };
-use plimsoll_store::{JobQuery, LEASE, SqlStore, StoreError};
+use plimsoll_store::{JobQuery, LEASE_DURATION, SqlStore, StoreError};
 
 use crate::database::TestDatabase;
 use crate::support::{change, keys, start};
@@ -20,7 +20,7 @@ fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
     frozen.write(stale, &[change("stale", Some("1"))]).unwrap();
     assert_eq!(start(&other), None);
 
-    database.set_time(LEASE.as_secs().cast_signed() + 1);
+    database.set_time(LEASE_DURATION.as_secs().cast_signed() + 1);
     let committed = frozen.commit(stale, Outcome::default());
     assert!(matches!(committed, Err(StoreError::LeaseLost(_))));
 

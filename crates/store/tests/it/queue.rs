@@ -3,7 +3,7 @@
 use plimsoll_contract::{
     Control, JobError, JobStatus, Outcome, Queue, Revision, Task, Timestamp, Version,
 };
-use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqlStore, StoreError};
+use plimsoll_store::{Claim, JobQuery, MAX_LOG_LINES, SqlStore, StoreError};
 
 use crate::database::TestDatabase;
 use crate::support::{change, keys, run_empty_job, second, spec, start};
@@ -100,7 +100,7 @@ fn an_attempt_that_is_retried_leaves_nothing_and_its_lease_is_void() {
     assert_eq!(job.attempt, 2);
     assert_eq!(job.outcome.written, 1);
     assert_eq!(job.error, None);
-    assert_eq!(store.node("orders").unwrap().len, 1);
+    assert_eq!(store.node("orders").unwrap().row_count, 1);
     assert_eq!(keys(&store, Version(1)), ["whole"]);
 }
 
@@ -139,15 +139,17 @@ fn a_log_keeps_its_last_lines_and_is_pruned_with_its_job_after_the_retention() {
     let database = TestDatabase::new();
     let store = open_at_time_zero(&database);
     let first = start(&store).unwrap();
-    let lines: Vec<String> = (0..LOG_LINES).map(|number| number.to_string()).collect();
-    store.log(first.id, &lines).unwrap();
-    store.log(first.id, &["é".repeat(5000)]).unwrap();
+    let lines: Vec<String> = (0..MAX_LOG_LINES)
+        .map(|number| number.to_string())
+        .collect();
+    store.append_log(first.id, &lines).unwrap();
+    store.append_log(first.id, &["é".repeat(5000)]).unwrap();
 
     let log = store.logs(first.id).unwrap();
-    assert_eq!(log.len(), LOG_LINES);
+    assert_eq!(log.len(), MAX_LOG_LINES);
     assert_eq!(log[0].number, 2);
     // The long line is cut to 2,000 bytes and an ellipsis.
-    assert_eq!(log[LOG_LINES - 1].text.chars().count(), 1001);
+    assert_eq!(log[MAX_LOG_LINES - 1].text.chars().count(), 1001);
 
     store.commit(first.lease(), Outcome::default()).unwrap();
     for _ in 0..12 {
@@ -173,10 +175,12 @@ fn a_part_is_loaded_with_its_commit_and_may_be_unloaded() {
         run_empty_job(&store, &spec);
     }
 
-    let state = store.control("orders", &Control::Unload(parts[1])).unwrap();
-    assert_eq!(state.agenda.loaded, [parts[0], parts[2]]);
+    let state = store
+        .control("orders", &Control::ForgetBackfill(parts[1]))
+        .unwrap();
+    assert_eq!(state.agenda.backfilled, [parts[0], parts[2]]);
 
     let backfill_all = Control::Backfill(parts.into());
     let state = store.control("orders", &backfill_all).unwrap();
-    assert_eq!(state.agenda.backfill, [parts[1], parts[3]]);
+    assert_eq!(state.agenda.pending_backfill, [parts[1], parts[3]]);
 }

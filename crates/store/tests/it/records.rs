@@ -1,6 +1,6 @@
 //! The records and the dependencies that jobs store beside their rows.
 
-use plimsoll_contract::{DependencyKey, JobError, Outcome, Outdated, Record};
+use plimsoll_contract::{DependencyKey, JobError, ObsoleteDependencies, Outcome, Record};
 use plimsoll_store::{RecordQuery, SqlStore};
 
 use crate::database::TestDatabase;
@@ -16,7 +16,7 @@ fn record(id: &str, value: u32) -> Record {
 
 fn commit(store: &SqlStore, records: &[Record]) {
     let lease = start(store).unwrap().lease();
-    store.append(lease, records).unwrap();
+    store.append_records(lease, records).unwrap();
     store.commit(lease, Outcome::default()).unwrap();
 }
 
@@ -56,7 +56,7 @@ fn records_appear_with_their_commit_and_only_in_their_account() {
     commit(&store, &[record("a", 1), record("b", 1), record("c", 1)]);
 
     let failing = start(&store).unwrap().lease();
-    store.append(failing, &[record("a", 2)]).unwrap();
+    store.append_records(failing, &[record("a", 2)]).unwrap();
     assert_eq!(latest(&store), ["a1", "b1", "c1"]);
     store.fail(failing, JobError::permanent("test")).unwrap();
 
@@ -92,7 +92,7 @@ fn pruning_keeps_the_latest_version_of_each_record_that_still_stands() {
     let store = database.open("shop");
     commit(&store, &[record("stands", 1), record("fixed", 1)]);
     let mut closing = record("fixed", 2);
-    closing.closes = true;
+    closing.is_closing = true;
     commit(&store, &[closing]);
     for round in 3..=30 {
         commit(&store, &[record("busy", round)]);
@@ -110,20 +110,20 @@ fn the_dependencies_of_a_recomputed_row_go_with_the_next_sweep() {
 
     let database = TestDatabase::new();
     let store = database.open("shop");
-    let run_job = |dependencies: &[(DependencyKey, String)], outdated: Outdated| {
+    let run_job = |dependencies: &[(DependencyKey, String)], outdated: ObsoleteDependencies| {
         let lease = start(&store).unwrap().lease();
-        store.note_reads(lease, dependencies).unwrap();
+        store.add_dependencies(lease, dependencies).unwrap();
         let mut outcome = Outcome::default();
-        outcome.outdated = outdated;
+        outcome.commit.obsolete_dependencies = outdated;
         store.commit(lease, outcome).unwrap();
     };
-    let recomputed = |rows: &[&str], sweep: bool| Outdated::Reads {
-        facts: Vec::new(),
-        readers: rows.iter().map(|&row| row.into()).collect(),
+    let recomputed = |rows: &[&str], sweep: bool| ObsoleteDependencies::Listed {
+        dependency_keys: Vec::new(),
+        entity_keys: rows.iter().map(|&row| row.into()).collect(),
         sweep,
     };
     let dependants = |wanted: DependencyKey| -> Vec<String> {
-        let all = store.readers("orders", &[FIRST, SECOND]).unwrap();
+        let all = store.dependants("orders", &[FIRST, SECOND]).unwrap();
         let of_key = all.into_iter().filter(|(key, _)| *key == wanted);
         of_key.map(|(_, row)| row).collect()
     };

@@ -10,7 +10,7 @@ use crate::support::{assert_passes_audit, change, reader_spec, run_empty_job, st
 fn load(store: &SqlStore) {
     let lease = start(store).unwrap().lease();
     store.write(lease, &[change("a", Some("x"))]).unwrap();
-    store.append(lease, &[record("finding")]).unwrap();
+    store.append_records(lease, &[record("finding")]).unwrap();
     let mut outcome = Outcome::default();
     outcome.cursor = Some(7.into());
     store.commit(lease, outcome).unwrap();
@@ -100,6 +100,6 @@ fn a_dropped_node_leaves_only_its_retractions_and_never_repeats_a_version() {
     assert!(entities.is_empty());
     assert_eq!(store.cursor("orders").unwrap(), None);
     assert_eq!(records(&store), ["orders retraction"]);
-    assert_eq!(store.node("export").unwrap().stale.len(), 1);
+    assert_eq!(store.node("export").unwrap().pending_changes.len(), 1);
     assert_passes_audit(&store);
 }

@@ -10,13 +10,13 @@ use crate::support::{change, start, start_job};
 
 /// Returns the target of a scan under one version of a node's rules.
 fn target(version: &str) -> ScanTarget {
-    ScanTarget::new(version, Digest::of([version]), Digest::default())
+    ScanTarget::new(version, Digest::from_parts([version]), Digest::default())
 }
 
 /// Queues a scan and starts a job for it. Returns `None` if the store refuses the job.
 fn start_scan(store: &SqlStore, node: &str, version: &str) -> Option<Job> {
     let scan = store.enqueue_scan(node, &target(version)).unwrap().scan;
-    let mut spec = JobSpec::new(node, Digest::of([version]), [].into(), "test");
+    let mut spec = JobSpec::new(node, Digest::from_parts([version]), [].into(), "test");
     spec.task = Task::Scan(scan.id);
     start_job(store, &spec)
 }
@@ -64,7 +64,7 @@ fn what_a_scan_has_staged_outlasts_its_process_and_not_a_permanent_error() {
 
     let store = database.open("shop");
     let resumed = start_scan(&store, "a", "1").unwrap().lease();
-    let scan = store.node("a").unwrap().history.active.unwrap();
+    let scan = store.node("a").unwrap().scans.active.unwrap();
     assert_eq!(scan.checkpoint, Some(7.into()));
     assert_eq!(store.staged(resumed, None, 9).unwrap().len(), 1);
     assert_eq!(store.staged(resumed, Some("".into()), 9).unwrap().len(), 0);
@@ -93,9 +93,12 @@ fn a_scan_writes_only_under_the_lock_and_the_sync_cannot_keep_that_from_it() {
     store.commit(sync, Outcome::default()).unwrap();
     assert_eq!(start(&store), None);
 
-    assert_eq!(store.take_lock(scan).unwrap().unwrap().base, Version(1));
+    assert_eq!(
+        store.take_lock(scan).unwrap().unwrap().base_version,
+        Version(1)
+    );
     store.commit(scan, Outcome::default()).unwrap();
-    let completed = store.node("orders").unwrap().history.latest.unwrap();
+    let completed = store.node("orders").unwrap().scans.latest.unwrap();
     assert_eq!(completed.status, ScanStatus::Completed);
     assert!(start(&store).is_some());
 }

@@ -124,7 +124,7 @@ fn run_writer(database: &TestDatabase, account: &str, node: usize) {
         let lease = start_job(&store, &spec).unwrap().lease();
         let mut record = Record::default();
         record.external_id = format!("{node} {round}");
-        store.append(lease, &[record]).unwrap();
+        store.append_records(lease, &[record]).unwrap();
         let changes = [change("a", Some(&round.to_string()))];
         store.write(lease, &changes).unwrap();
         store.commit(lease, Outcome::default()).unwrap();
@@ -143,7 +143,7 @@ struct Follower {
 
 impl Follower {
     fn poll(&mut self, store: &SqlStore) {
-        let end = store.stream("", Timestamp::MIN).unwrap().end;
+        let end = store.stream_info("", Timestamp::MIN).unwrap().end;
         let page = store.records(&self.query).unwrap();
         self.query.after = page.last().map_or(end, |last| last.position.max(end));
         for stored in page {

@@ -73,7 +73,7 @@ pub(crate) fn keys_with_cell(store: &SqlStore, version: Version, cell: &str) -> 
     if version == Version(0) {
         return Vec::new();
     }
-    while !store.index("orders", version, 0).unwrap() {}
+    while !store.extend_index("orders", version, 0).unwrap() {}
 
     let found = store.find("orders", version, 0, &[cell.into()], 9).unwrap();
     let mut keys: Vec<_> = found

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use plimsoll::operations::{FinishedRun, FollowUp, highlights, reason, standing};
+use plimsoll::operations::{
+    FinishedRun, FollowUp, action_state_name, reason_with_pause_code, summarize_job_outcome,
+};
 
 use crate::commands::Exit;
 use crate::context::Context;
@@ -43,12 +45,19 @@ pub(crate) fn write_job_table(run: &FinishedRun, out: &mut Output) -> io::Result
             &text::number(job.outcome.read),
             &text::number(job.outcome.written),
             &text::job_duration(job),
-            &highlights(job),
+            &summarize_job_outcome(job),
         ])?;
     }
     for decision in run.stopped_nodes() {
-        let state = standing(&decision.action);
-        table.row(&[&decision.node, state, "", "", "", &reason(decision)])?;
+        let state = action_state_name(&decision.action);
+        table.row(&[
+            &decision.node,
+            state,
+            "",
+            "",
+            "",
+            &reason_with_pause_code(decision),
+        ])?;
     }
     for failure in run.earlier_failures() {
         table.row(&[&failure.node, failure.state, "", "", "", &failure.reason])?;
@@ -119,7 +128,11 @@ fn log_problems(run: &FinishedRun) {
         }
     }
     for decision in run.broken_nodes() {
-        log::error(format_args!("{}: {}", decision.node, reason(decision)));
+        log::error(format_args!(
+            "{}: {}",
+            decision.node,
+            reason_with_pause_code(decision)
+        ));
     }
     for departed in run.unexplained_departures() {
         log::warning(departed.advice);

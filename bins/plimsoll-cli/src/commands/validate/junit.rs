@@ -37,7 +37,7 @@ pub(super) fn write_report(
     }
 
     let shapes: Vec<_> = report
-        .checked()
+        .focus_node_counts()
         .filter(|&(_, node_count)| node_count > 0)
         .map(|(shape, _)| shape)
         .collect();

@@ -35,7 +35,7 @@ pub(super) fn write_report(validation: &Validation, out: &mut Output) -> io::Res
         let results = counted(report.results().len() as u64, "result");
         format!("{results} under {}", counted(groups.len() as u64, "rule"))
     };
-    let node_count: usize = report.checked().map(|(_, count)| count).sum();
+    let node_count: usize = report.focus_node_counts().map(|(_, count)| count).sum();
     let nodes = counted(node_count as u64, "focus node");
     let triples = counted(validation.triple_count as u64, "triple");
     writeln!(out, "{verdict}: {found}. Checked {nodes} in {triples}.")

@@ -174,7 +174,8 @@ impl<'a> ForwardPass<'a> {
         url: &Url,
         listing: &mut Listing<'_>,
     ) -> Result<(), JobError> {
-        self.requested_urls.insert(Digest::of([url.as_str()]));
+        self.requested_urls
+            .insert(Digest::from_parts([url.as_str()]));
 
         // The page after an empty one is expected to be empty too, or to be refused.
         let is_past_the_end = self.paging.by == Style::Page && self.trailing_empty_pages > 0;

@@ -33,7 +33,7 @@ impl ForwardPass<'_> {
         if next_url == *url && page.is_empty() {
             return Ok(None);
         }
-        let url_digest = Digest::of([next_url.as_str()]);
+        let url_digest = Digest::from_parts([next_url.as_str()]);
         if is_repeat || self.requested_urls.contains(&url_digest) {
             return Err(repeated_page_error());
         }

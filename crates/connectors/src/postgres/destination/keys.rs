@@ -100,7 +100,7 @@ fn comparable_value(text: &str, column_type: &ColumnType) -> String {
         return number.to_string();
     }
     if has_several_forms(column_type) {
-        return ColumnType::common_form(text).into();
+        return ColumnType::comparison_form(text).into();
     }
     text.to_owned()
 }

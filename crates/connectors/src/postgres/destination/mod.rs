@@ -127,7 +127,7 @@ fn target_digest(
 
     let mut parts = vec![database_name, &mapping.table.name, &table_oid];
     parts.extend(mapping.key.iter().map(|column| column.name()));
-    Ok(Digest::of(parts))
+    Ok(Digest::from_parts(parts))
 }
 
 fn is_empty(transaction: &mut Transaction<'_>, table: &Relation) -> Result<bool, JobError> {

@@ -143,7 +143,7 @@ fn copy_into<'a>(
     let Err(error) = writer.finish() else {
         return Ok(());
     };
-    Err(job_error(error).reworded(|message| {
+    Err(job_error(error).map_message(|message| {
         replace_line_with_key(message, staging_table, changes).unwrap_or_else(|| message.into())
     }))
 }

@@ -109,7 +109,7 @@ impl<'s> Fetcher<'s> {
             Ok(())
         });
         result.map_err(|error| {
-            error.reworded(|cause| {
+            error.map_message(|cause| {
                 format!(
                     "it needs {window} too, so that older rows do not undo that time's changes: \
                      {cause}"

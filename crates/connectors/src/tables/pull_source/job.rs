@@ -78,7 +78,7 @@ pub(super) fn run_with_streams(
         }
         leftovers.delete(job, rows.spec, rows.outcome.read)?;
     }
-    if outcome.is_partial {
+    if outcome.coverage.is_partial {
         pull.keep_columns_of_failed_streams(leftovers.as_ref());
     }
     if job.deletions().are_tracked() {
@@ -268,7 +268,7 @@ impl<'a> PullJob<'a> {
             outcome.read = loaded.read;
             outcome.warnings.extend(loaded.warnings);
         }
-        outcome.as_of = self.earliest_watermark;
+        outcome.coverage.as_of = self.earliest_watermark;
         Ok(outcome)
     }
 }
@@ -297,7 +297,7 @@ fn stored_malformed_rows(
     for stream in streams {
         by_table.insert((source.table_name)(stream), Vec::new());
     }
-    for malformed_row in &job.previous().schema().flaws {
+    for malformed_row in &job.previous().schema().malformed_rows {
         if let Some(table_rows) = by_table.get_mut(&malformed_row.file) {
             table_rows.push(malformed_row.clone());
         }
@@ -323,7 +323,7 @@ fn timeline(job: &JobContext, rule: Incremental) -> Result<Timeline, JobError> {
         now: job.details().started_at(),
         backfill: backfill_window(job),
         is_edited: is_edited(job, &state),
-        backfilled: state.agenda.loaded,
+        backfilled: state.agenda.backfilled,
     })
 }
 

@@ -112,7 +112,7 @@ impl<'a> Leftovers<'a> {
             job.previous().size(),
             job.node()
         );
-        error.reworded(|_| message)
+        error.map_message(|_| message)
     }
 
     fn is_current(&self, key: &str) -> bool {

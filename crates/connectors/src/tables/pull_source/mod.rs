@@ -79,7 +79,7 @@ pub(crate) struct IncrementalOptions {
 impl IncrementalOptions {
     fn to_rule(&self, zone: &Zone) -> Result<Incremental, OptionError> {
         let start = zone
-            .start_of(&self.start)
+            .parse_start(&self.start)
             .map_err(OptionError::InvalidStart)?;
         let mut rule = Incremental::starting(start);
         rule.lag = self.lag.unwrap_or(rule.lag);

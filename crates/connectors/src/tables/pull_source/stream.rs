@@ -146,7 +146,7 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
         let Some(restart) = self.restart else {
             return error;
         };
-        error.reworded(|cause| {
+        error.map_message(|cause| {
             format!(
                 "{cause} (it is loaded afresh since {}; `deletion_tracking: false` turns that off)",
                 restart.cause()
@@ -218,7 +218,7 @@ fn explain_restart_hold(job: &JobContext, restart: Restart, error: JobError) -> 
         restart.cause(),
         job.node()
     );
-    error.reworded(|_| message)
+    error.map_message(|_| message)
 }
 
 /// Narrows the windows of `earlier` malformed rows, which all end after the `fetched` window.

@@ -387,7 +387,7 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
         // A record's missing cells at the end depend on how many columns had come before it.
         if !self
             .malformed_texts
-            .insert(Digest::of([text.trim_end_matches(',')]))
+            .insert(Digest::from_parts([text.trim_end_matches(',')]))
         {
             return Ok(());
         }

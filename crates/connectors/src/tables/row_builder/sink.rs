@@ -89,7 +89,7 @@ impl Sink for RowBuilder<'_, '_> {
         if !self.rows.reports_malformed {
             return Err(at_line(self.label, row.line, row.cause));
         }
-        if self.is_stream && !self.malformed_texts.insert(Digest::of([row.text])) {
+        if self.is_stream && !self.malformed_texts.insert(Digest::from_parts([row.text])) {
             return Ok(());
         }
         let mut entry = self.malformed_row(MalformedKind::Malformed, row.line, row.cause, row.text);
@@ -123,7 +123,10 @@ impl Sink for RowBuilder<'_, '_> {
                 "{}; more than {MAX_MALFORMED} rows are malformed",
                 first.cause
             );
-            return Err(JobError::permanent(format!("{}: {cause}", first.place())));
+            return Err(JobError::permanent(format!(
+                "{}: {cause}",
+                first.location()
+            )));
         }
         Ok(())
     }

@@ -4,18 +4,18 @@
 //! one, with the time at which it makes the partition due, and the earliest wins. The node's
 //! trigger may then put that time off, and an input may still stand in the way.
 
-use plimsoll_contract::{Build, Provisional, Stale, Timestamp, Window};
+use plimsoll_contract::{PartitionBuild, PendingChange, Provisional, Timestamp, Window};
 use plimsoll_invalidation::AppliedRule;
 
 use super::Backlog;
 use super::readiness::BuildKind;
 use crate::plan::context::NodeContext;
-use crate::{Need, Pending, Trigger};
+use crate::{PendingPartition, PendingReason, Trigger};
 
 /// One reason for a partition to be pending.
 #[derive(Clone, Copy)]
 pub(super) struct Candidate {
-    pub(super) reason: Need,
+    pub(super) reason: PendingReason,
     /// When the reason makes the partition due, or `None` if time alone will not do that.
     pub(super) due_at: Option<Timestamp>,
 }
@@ -29,11 +29,11 @@ impl NodeContext<'_> {
     }
 
     /// Adds a built partition to the backlog, unless it is up to date.
-    pub(super) fn assess_built(&self, build: &Build, backlog: &mut Backlog) {
+    pub(super) fn assess_built(&self, build: &PartitionBuild, backlog: &mut Backlog) {
         // Of two reasons that fall due at the same time, the one that is offered first is given.
         let mut assessment = Assessment::new(self, build.window, backlog);
         assessment.consider_edit(build);
-        for change in &build.stale {
+        for change in &build.pending_changes {
             assessment.consider_change(change);
         }
         assessment.consider_flipped_verdict(build);
@@ -51,7 +51,7 @@ impl NodeContext<'_> {
         let agenda = &self.state.agenda;
 
         // A request covers all that was wanted when it was made, however many jobs that takes.
-        if agenda.requested_at >= Some(time) {
+        if agenda.last_requested_at >= Some(time) {
             return Some(time);
         }
         match (&self.node.trigger, agenda.anchor) {
@@ -99,7 +99,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// Keeps this reason if it is the first, or makes the partition due sooner than those so far.
-    fn offer(&mut self, reason: Need, due_at: Option<Timestamp>) {
+    fn offer(&mut self, reason: PendingReason, due_at: Option<Timestamp>) {
         let is_sooner = match (self.earliest, due_at) {
             (None, _) => true,
             (Some(_), None) => false,
@@ -117,37 +117,38 @@ impl<'a> Assessment<'a> {
             if let Some(range) = input.range_for(self.window)
                 && let Some(first) = input.partitions_in(range).first()
             {
-                wanted_at = wanted_at.max(first.since.min(self.context.now));
+                wanted_at = wanted_at.max(first.first_row_at.min(self.context.now));
             }
         }
-        self.offer(Need::Unbuilt, Some(wanted_at));
+        self.offer(PendingReason::Unbuilt, Some(wanted_at));
         self.lacks_change = true;
     }
 
     /// An edit to the node's logic, gates or `start` makes the partition due at once.
-    fn consider_edit(&mut self, build: &Build) {
+    fn consider_edit(&mut self, build: &PartitionBuild) {
         let Some(reason) = self.context.edit_since(build) else {
             return;
         };
-        self.offer(reason, Some(build.at));
+        self.offer(reason, Some(build.planned_at));
         self.lacks_change = true;
         self.was_edited = true;
-        if matches!(reason, Need::NewGate(_)) {
+        if matches!(reason, PendingReason::NewGate(_)) {
             self.may_have_unchecked_rows = true;
         }
     }
 
     /// A change to an input makes the partition due when the input's policy says so.
-    fn consider_change(&mut self, change: &Stale) {
+    fn consider_change(&mut self, change: &PendingChange) {
         let context = self.context;
         let Some(index) = context.input_index(&change.input) else {
             return;
         };
         let input = &context.inputs[index];
 
-        let decision = input
-            .policy()
-            .evaluate(change.since, Some(self.window.to), context.now);
+        let decision =
+            input
+                .policy()
+                .evaluate(change.changed_at, Some(self.window.to), context.now);
         self.backlog
             .reconsider_at(decision.holds_until, context.now);
         let Some(mut due_at) = decision.due_at else {
@@ -159,21 +160,21 @@ impl<'a> Assessment<'a> {
             && let Some(changed) = change.version
             && released < changed
         {
-            self.offer(Need::Held(index), None);
+            self.offer(PendingReason::HeldBack(index), None);
             return;
         }
 
         // A request that came after the change cuts the policy's wait short.
-        if let Some(requested_at) = context.state.agenda.requested_at
-            && requested_at >= change.since
+        if let Some(requested_at) = context.state.agenda.last_requested_at
+            && requested_at >= change.changed_at
         {
             due_at = due_at.min(requested_at);
         }
 
-        let reason = Need::Changed {
+        let reason = PendingReason::Changed {
             input: index,
             partition: change.partition,
-            since: change.since,
+            since: change.changed_at,
             rule: decision.rule,
         };
         self.offer(reason, Some(due_at));
@@ -181,36 +182,42 @@ impl<'a> Assessment<'a> {
     }
 
     /// A flipped verdict makes the partition due under any policy, or it would keep a failing row.
-    fn consider_flipped_verdict(&mut self, build: &Build) {
+    fn consider_flipped_verdict(&mut self, build: &PartitionBuild) {
         let Some(input) = self.context.input_with_flip_since(build) else {
             return;
         };
-        let new_verdicts = build.stale.iter().filter(|change| change.version.is_none());
+        let new_verdicts = build
+            .pending_changes
+            .iter()
+            .filter(|change| change.version.is_none());
         let first_changed_at = new_verdicts
-            .map(|change| change.since.min(self.context.now))
+            .map(|change| change.changed_at.min(self.context.now))
             .min();
-        self.offer(Need::Flipped(input), first_changed_at);
+        self.offer(PendingReason::VerdictFlipped(input), first_changed_at);
         self.lacks_change = true;
         self.may_have_unchecked_rows = true;
     }
 
     /// A partition that was built with rows held back is due once that input releases more.
-    fn consider_held_rows(&mut self, build: &Build) {
-        for (name, released_then) in &build.held {
+    fn consider_held_rows(&mut self, build: &PartitionBuild) {
+        for (name, released_then) in &build.held_inputs {
             let Some(index) = self.context.input_index(name) else {
                 continue;
             };
             let released_now = self.context.inputs[index].released_version;
             let has_released_more = released_now.is_none_or(|version| version > *released_then);
-            self.offer(Need::Held(index), has_released_more.then_some(build.at));
+            self.offer(
+                PendingReason::HeldBack(index),
+                has_released_more.then_some(build.planned_at),
+            );
         }
     }
 
     /// A partition that its inputs have lost is removed, though no change has been recorded.
     ///
     /// Only the rule `always` does that. Any other goes by the time of a recorded change.
-    fn consider_lost_input(&mut self, build: &Build) {
-        if !build.stale.is_empty() {
+    fn consider_lost_input(&mut self, build: &PartitionBuild) {
+        if !build.pending_changes.is_empty() {
             return;
         }
         let Some(index) = self.context.input_lacking(self.window) else {
@@ -218,12 +225,12 @@ impl<'a> Assessment<'a> {
         };
         let rule = self.context.rule_for(&self.context.inputs[index], build);
         if rule == AppliedRule::Always {
-            self.offer(Need::Vacated(index), Some(build.at));
+            self.offer(PendingReason::GoneFromInput(index), Some(build.planned_at));
         }
     }
 
     /// A provisional build is made again, under any policy, once it can be final.
-    fn consider_provisional(&mut self, build: &Build) {
+    fn consider_provisional(&mut self, build: &PartitionBuild) {
         let Some(provisional) = build.provisional else {
             return;
         };
@@ -232,29 +239,29 @@ impl<'a> Assessment<'a> {
             _ => self
                 .context
                 .are_inputs_complete(self.window)
-                .then_some(build.at),
+                .then_some(build.planned_at),
         };
-        self.offer(Need::Provisional(provisional), due_at);
+        self.offer(PendingReason::Provisional(provisional), due_at);
 
         // That rebuild will take in every change, even one that the policy ignores.
-        if !build.stale.is_empty() {
+        if !build.pending_changes.is_empty() {
             self.lacks_change = true;
         }
     }
 
     /// A partition whose rows depend on the time is made again as time passes.
-    fn consider_clock(&mut self, build: &Build) {
+    fn consider_clock(&mut self, build: &PartitionBuild) {
         let now = self.context.now;
         match self.context.build_expiry(build) {
-            Some(expiry) if expiry <= now => self.offer(Need::Clock, Some(expiry)),
+            Some(expiry) if expiry <= now => self.offer(PendingReason::TimePassed, Some(expiry)),
             later => self.backlog.reconsider_at(later, now),
         }
     }
 
     /// A partition that keeps its old logic is never due for that, but is listed as pending.
-    fn consider_old_logic(&mut self, build: &Build) {
+    fn consider_old_logic(&mut self, build: &PartitionBuild) {
         if build.logic != self.context.node.logic {
-            self.offer(Need::OlderLogic, None);
+            self.offer(PendingReason::KeptWithOldLogic, None);
         }
     }
 
@@ -265,7 +272,7 @@ impl<'a> Assessment<'a> {
             return;
         };
         self.earliest = Some(Candidate {
-            reason: Need::Gate(input),
+            reason: PendingReason::GateShut(input),
             due_at: None,
         });
         self.lacks_change = true;
@@ -273,18 +280,18 @@ impl<'a> Assessment<'a> {
     }
 
     /// Adds the partition to the backlog, if any reason has been offered.
-    fn conclude(self, build: Option<&Build>) {
+    fn conclude(self, build: Option<&PartitionBuild>) {
         let Some(wanted) = self.earliest else {
             return;
         };
         let now = self.context.now;
         let due_at = wanted.due_at.and_then(|time| self.apply_trigger(time));
 
-        let mut partition = Pending {
+        let mut partition = PendingPartition {
             window: self.window,
             is_due: false,
-            need: wanted.reason,
-            built_at: build.map(|build| build.at),
+            reason: wanted.reason,
+            built_at: build.map(|build| build.planned_at),
             due_at,
         };
         if due_at.is_some_and(|time| time <= now) {
@@ -294,7 +301,7 @@ impl<'a> Assessment<'a> {
                 BuildKind::First
             };
             if let Some(obstacle) = self.find_obstacle(wanted.reason, kind) {
-                partition.need = obstacle.reason;
+                partition.reason = obstacle.reason;
                 partition.due_at = obstacle.due_at;
             } else {
                 partition.is_due = true;
@@ -313,23 +320,26 @@ impl<'a> Assessment<'a> {
         self.context.first_chance(time)
     }
 
-    fn find_obstacle(&self, reason: Need, kind: BuildKind) -> Option<Candidate> {
+    fn find_obstacle(&self, reason: PendingReason, kind: BuildKind) -> Option<Candidate> {
         // Removing a partition reads no input, so no input can stand in its way.
-        if reason == Need::BeforeStart {
+        if reason == PendingReason::BeforeStart {
             return None;
         }
         self.context.find_obstacle(self.window, kind)
     }
 
-    fn add_to_backlog(self, partition: Pending) {
+    fn add_to_backlog(self, partition: PendingPartition) {
         let backlog = self.backlog;
-        if self.may_have_unchecked_rows && matches!(partition.need, Need::Gate(_)) {
+        if self.may_have_unchecked_rows && matches!(partition.reason, PendingReason::GateShut(_)) {
             backlog.has_unchecked_build = true;
         }
         if self.lacks_change || partition.is_due {
             backlog.is_behind = true;
 
-            let awaits_input = matches!(partition.need, Need::Open(_) | Need::Missing(_));
+            let awaits_input = matches!(
+                partition.reason,
+                PendingReason::InputIncomplete(_) | PendingReason::MissingFromInput(_)
+            );
             if partition.built_at.is_some() || !awaits_input {
                 backlog.is_behind_in_past = true;
             }

@@ -9,19 +9,19 @@ mod next_job;
 mod outdated;
 mod readiness;
 
-use plimsoll_contract::{Build, Timestamp, Window};
-use plimsoll_invalidation::{Calendar, Reach};
+use plimsoll_contract::{PartitionBuild, Timestamp, Window};
+use plimsoll_invalidation::{Calendar, PartitionRange};
 
 use super::context::NodeContext;
 use super::earliest;
 use super::input_state::InputState;
-use crate::{Partitioning, Pending};
+use crate::{Partitioning, PendingPartition};
 
 /// What a partitioned node has still to do.
 #[derive(Default)]
 pub(super) struct Backlog {
     /// The partitions that are due or waiting, oldest first.
-    pub(super) pending: Vec<Pending>,
+    pub(super) pending: Vec<PendingPartition>,
     /// Whether some partition is due, or lacks a change to its inputs or logic. The node's
     /// completeness may then not pass that change.
     pub(super) is_behind: bool,
@@ -91,7 +91,7 @@ impl<'a> NodeContext<'a> {
         &self,
         calendar: &Calendar,
         position: Timestamp,
-        next_build: Option<&Build>,
+        next_build: Option<&PartitionBuild>,
     ) -> Option<Window> {
         let is_build_first = |time| next_build.is_some_and(|build| build.window.from <= time);
 
@@ -112,7 +112,7 @@ impl<'a> NodeContext<'a> {
     /// A node that reads no input by partition wants every partition from its `start`.
     fn first_wanted_partition(&self, calendar: &Calendar, position: Timestamp) -> Option<Window> {
         let at_position = if position > Timestamp::MIN {
-            calendar.at(position)
+            calendar.partition_at(position)
         } else {
             None
         };
@@ -131,7 +131,7 @@ impl<'a> NodeContext<'a> {
     }
 
     /// Returns the node's builds, oldest first. Those under another calendar do not count.
-    fn builds_under(&self, calendar: &Calendar) -> &'a [Build] {
+    fn builds_under(&self, calendar: &Calendar) -> &'a [PartitionBuild] {
         let last_built = self
             .last_success()
             .and_then(|job| job.spec.scope.partition.as_ref());
@@ -142,7 +142,7 @@ impl<'a> NodeContext<'a> {
     }
 
     /// Returns the build of the partition with exactly this period.
-    pub(super) fn find_build(&self, window: Window) -> Option<&'a Build> {
+    pub(super) fn find_build(&self, window: Window) -> Option<&'a PartitionBuild> {
         let builds = &self.state.builds;
         let index = builds
             .binary_search_by_key(&window, |build| build.window)
@@ -158,7 +158,7 @@ fn first_partition_reading(
     calendar: &Calendar,
     earliest: Option<Window>,
 ) -> Option<Window> {
-    let Reach::Range(_, last_offset) = input.options.reach else {
+    let PartitionRange::Offsets(_, last_offset) = input.options.partition_range else {
         return None;
     };
     let earliest_range = earliest.and_then(|partition| input.range_for(partition));

@@ -6,7 +6,7 @@ use plimsoll_invalidation::Calendar;
 use super::readiness::BuildKind;
 use crate::plan::context::NodeContext;
 use crate::plan::proposal::Proposal;
-use crate::{Action, Need, Pace, Pending};
+use crate::{Action, PendingPartition, PendingReason, PlanMode};
 
 /// A decision lists at most this many jobs after its first.
 const MAX_JOBS_AHEAD: usize = 128;
@@ -24,7 +24,7 @@ impl NodeContext<'_> {
         if let Some(partition) = self.due_partitions().next() {
             let mut job = self.job_for_partition(partition);
             // The job serves any pending request, which it clears by having it as its cause.
-            if let Some(requested_at) = self.state.agenda.request {
+            if let Some(requested_at) = self.state.agenda.pending_request {
                 job.cause = Cause::Request(requested_at);
             }
             return Proposal::run(job);
@@ -65,31 +65,31 @@ impl NodeContext<'_> {
         // A server plans after every job anyway. The jobs after a retry would count its failures as
         // theirs. A job that may hold rows back depends on what the one before it saw. And a
         // backfill takes turns with routine jobs.
-        self.mode != Pace::Serve
-            && first.failures.is_none()
-            && first.scope.horizons.is_empty()
-            && self.state.agenda.backfill.is_empty()
+        self.mode != PlanMode::Serve
+            && first.failure_streak.is_none()
+            && first.scope.released_versions.is_empty()
+            && self.state.agenda.pending_backfill.is_empty()
     }
 
-    fn due_partitions(&self) -> impl Iterator<Item = &Pending> {
+    fn due_partitions(&self) -> impl Iterator<Item = &PendingPartition> {
         self.backlog
             .pending
             .iter()
             .filter(|partition| partition.is_due)
     }
 
-    fn job_for_partition(&self, partition: &Pending) -> JobSpec {
-        let cause = match partition.need {
-            Need::Provisional(_) => Cause::Deadline(partition.window.to),
+    fn job_for_partition(&self, partition: &PendingPartition) -> JobSpec {
+        let cause = match partition.reason {
+            PendingReason::Provisional(_) => Cause::Deadline(partition.window.to),
             _ => Cause::Upstream,
         };
-        let reason = partition.reason(self.dag, self.node);
+        let reason = partition.describe(self.dag, self.node);
         self.scoped_job(Some(partition.window), cause, reason)
     }
 
     /// A request that finds no partition due builds the latest one again.
     fn rebuild_for_request(&self, calendar: &Calendar) -> Option<Rebuild> {
-        let requested_at = self.state.agenda.request?;
+        let requested_at = self.state.agenda.pending_request?;
         let latest = self.builds_under(calendar).last()?;
         Some(Rebuild {
             window: latest.window,
@@ -102,7 +102,7 @@ impl NodeContext<'_> {
     fn rebuild_for_retry(&self, calendar: &Calendar) -> Option<Rebuild> {
         let job = self.failed_job()?;
         let window = job.spec.scope.partition.as_ref()?.window;
-        if calendar.at(window.from) != Some(window) {
+        if calendar.partition_at(window.from) != Some(window) {
             return None;
         }
         Some(Rebuild {
@@ -128,27 +128,30 @@ impl NodeContext<'_> {
 
     /// Explains the oldest partition for which a gate is shut.
     fn explain_shut_gate(&self, calendar: &Calendar) -> Option<Proposal> {
-        let (window, input) =
-            self.backlog
-                .pending
-                .iter()
-                .find_map(|partition| match partition.need {
-                    Need::Gate(input) => Some((partition.window, &self.inputs[input])),
-                    _ => None,
-                })?;
+        let (window, input) = self
+            .backlog
+            .pending
+            .iter()
+            .find_map(|partition| match partition.reason {
+                PendingReason::GateShut(input) => Some((partition.window, &self.inputs[input])),
+                _ => None,
+            })?;
 
         let block_reason = input.block_reason_for_partition(window).unwrap_or_default();
         let reason = if input.has_findings_outside_partitions() {
             format!("{block_reason}; a finding that is in no partition counts against all")
         } else {
-            format!("{block_reason} for {}", calendar.name(window.from))
+            format!(
+                "{block_reason} for {}",
+                calendar.partition_name(window.from)
+            )
         };
 
         let mut proposal = Proposal::new(Action::Blocked, reason);
         proposal.waits_for = input
             .options
             .gate_check()
-            .and_then(|check| self.dag.place(check));
+            .and_then(|check| self.dag.index_of(check));
         Some(proposal)
     }
 
@@ -158,23 +161,24 @@ impl NodeContext<'_> {
             return None;
         }
         let pending = self.backlog.pending.iter();
-        let waiting = pending.filter(|partition| partition.need != Need::OlderLogic);
+        let waiting =
+            pending.filter(|partition| partition.reason != PendingReason::KeptWithOldLogic);
         let next = waiting.min_by_key(|partition| partition.due_at.unwrap_or(Timestamp::MAX))?;
 
-        let name = calendar.name(next.window.from);
-        let reason = format!("{name}: {}", next.reason(self.dag, self.node));
+        let name = calendar.partition_name(next.window.from);
+        let reason = format!("{name}: {}", next.describe(self.dag, self.node));
         Some(Proposal::new(Action::NotDue, reason))
     }
 
     /// A node is not called up to date while the rule `never` keeps partitions of older logic.
     fn explain_old_logic(&self, calendar: &Calendar) -> Option<Proposal> {
         let pending = self.backlog.pending.iter();
-        let kept: Vec<&Pending> = pending
-            .filter(|partition| partition.need == Need::OlderLogic)
+        let kept: Vec<&PendingPartition> = pending
+            .filter(|partition| partition.reason == PendingReason::KeptWithOldLogic)
             .collect();
 
-        let first = calendar.name(kept.first()?.window.from);
-        let last = calendar.name(kept.last()?.window.from);
+        let first = calendar.partition_name(kept.first()?.window.from);
+        let last = calendar.partition_name(kept.last()?.window.from);
         let command = format!(
             "plimsoll backfill {} --from {first} --to {last}",
             self.node.name

@@ -3,7 +3,7 @@
 use plimsoll_contract::{Timestamp, Window};
 
 use super::assess::Candidate;
-use crate::Need;
+use crate::PendingReason;
 use crate::plan::context::NodeContext;
 use crate::plan::input_state::InputState;
 
@@ -24,7 +24,7 @@ impl NodeContext<'_> {
                 && range.is_some_and(|range| input.must_be_awaited_for(range))
             {
                 return Some(Candidate {
-                    reason: Need::Missing(index),
+                    reason: PendingReason::MissingFromInput(index),
                     due_at: None,
                 });
             }
@@ -33,14 +33,14 @@ impl NodeContext<'_> {
             if input.options.waits_for_close && !self.has_closed(input, window, end) {
                 let due_at = (end > self.now).then_some(end);
                 return Some(Candidate {
-                    reason: Need::Open(index),
+                    reason: PendingReason::InputIncomplete(index),
                     due_at,
                 });
             }
 
             if input.block_reason_for_partition(window).is_some() {
                 return Some(Candidate {
-                    reason: Need::Gate(index),
+                    reason: PendingReason::GateShut(index),
                     due_at: None,
                 });
             }

@@ -35,7 +35,7 @@ const DEFAULT_PARTITIONS: u32 = 10;
 
 /// Runs the check's latest scan to its end, from its last checkpoint if it has one.
 pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
-    let scans = job.details().node_state()?.history;
+    let scans = job.details().node_state()?.scans;
     let lost_scan = || JobError::permanent("the job has lost its scan");
     let scan = scans.latest.as_ref().ok_or_else(lost_scan)?;
     let start = scan.start.as_ref().ok_or_else(lost_scan)?;
@@ -47,7 +47,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     if scans.current_sync().is_none() {
         set_up_sync(job, scan.id, start, &mut progress)?;
     }
-    let validator = Arc::new(RowValidator::new(check, job, start.at));
+    let validator = Arc::new(RowValidator::new(check, job, start.queued_at));
     let validated_count = run_parts(job, validator, &mut progress)?;
 
     let job = &job.scan().take_lock()?;
@@ -76,7 +76,7 @@ fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress,
     let binding = check.binding.as_ref();
     let job_run_id = binding
         .and_then(|binding| binding.job_run_id.clone())
-        .unwrap_or_else(|| JobRunId::new(check.view(job.env().tables()), start.at));
+        .unwrap_or_else(|| JobRunId::new(check.view(job.env().tables()), start.queued_at));
     let partition_count = check.options.partitions.unwrap_or(DEFAULT_PARTITIONS);
     let counts_edges = !check.shapes.reach(tables.class()).edge_types.is_empty();
     let progress = Progress {

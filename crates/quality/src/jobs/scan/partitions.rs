@@ -18,7 +18,7 @@ pub(super) fn split_into_partitions(
         let rows = row_count / count + u64::from(number < row_count % count);
         // The last partition has no upper bound.
         let through = match u32::try_from(rows) {
-            Ok(rows) if number + 1 < count => input.skip(after.clone(), rows)?,
+            Ok(rows) if number + 1 < count => input.key_after(after.clone(), rows)?,
             _ => None,
         };
         partitions.push(Partition {

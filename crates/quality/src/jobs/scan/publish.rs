@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use plimsoll_contract::{JobError, Outcome, Outdated, ScanStart, Verdict};
+use plimsoll_contract::{JobError, ObsoleteDependencies, Outcome, ScanStart, Verdict};
 use plimsoll_cursor::check::SyncCursor;
 use plimsoll_cursor::scan::Progress;
 use plimsoll_handler::{JobContext, WithCursor};
@@ -40,7 +40,7 @@ pub(super) fn publish(
     let heartbeat = AtomicU64::new(0);
     let tables = Tables::new(check, job, progress.instance_spaces.as_deref(), &heartbeat)?;
     let warnings = lint_job(check, job, &tables)?;
-    let validator = RowValidator::new(check, job, start.at).with_extras(job)?;
+    let validator = RowValidator::new(check, job, start.queued_at).with_extras(job)?;
 
     let versions = job.details().input_versions();
     let has_changes = *versions != start.inputs;
@@ -65,12 +65,17 @@ pub(super) fn publish(
         writer.finish(warnings)
     })?;
 
-    let mut cursor = new_cursor(job, Some(progress.job_run_id.clone()), versions, start.at);
+    let mut cursor = new_cursor(
+        job,
+        Some(progress.job_run_id.clone()),
+        versions,
+        start.queued_at,
+    );
     cursor.is_tracked = validator.is_tracked() && (progress.is_tracked || keys.is_none());
     if has_changes && let Some(sync_cursor) = job.load_cursor::<SyncCursor>()? {
         cursor.processed_count = sync_cursor.processed_count;
     }
-    outcome.outdated = Outdated::ReadsBefore(start.job);
+    outcome.commit.obsolete_dependencies = ObsoleteDependencies::RecordedBefore(start.job);
     outcome.with_cursor(&cursor)
 }
 

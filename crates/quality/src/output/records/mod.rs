@@ -27,8 +27,7 @@ use crate::row_graph::Tables;
 use crate::spec::{Check, EDGE_EXISTENCE, RecordMode, UNIQUENESS};
 
 /// The container of a check's validation records.
-// RENAME: VALIDATION_CONTAINER
-pub const CONTAINER: &str = "DataQualityValidationRecord";
+pub const VALIDATION_CONTAINER: &str = "DataQualityValidationRecord";
 
 /// Makes the records of one job.
 pub(crate) struct Recorder<'a> {
@@ -185,7 +184,7 @@ impl<'a> Recorder<'a> {
         if verdict.unchecked {
             return slots;
         }
-        let id_parts = &verdict.filing;
+        let id_parts = &verdict.record_id_parts;
         let slot_for = |subject| Slot {
             rule_set: &id_parts.rule_set,
             space: &id_parts.space,

@@ -7,7 +7,7 @@ use plimsoll_records::Instance;
 use serde_json::{Map, Value, json};
 
 use super::violations::describe;
-use super::{CONTAINER, Recorder, Slot, Subject, Transition, is_dqs_constraint, object};
+use super::{Recorder, Slot, Subject, Transition, VALIDATION_CONTAINER, is_dqs_constraint, object};
 use crate::spec::binding::{BASE, instance_of};
 
 /// What a record says about its row.
@@ -84,10 +84,10 @@ impl Recorder<'_> {
         let mut record = Record::default();
         record.stream = self.check.record_stream().into();
         record.space = space.into();
-        record.container = CONTAINER.into();
+        record.container = VALIDATION_CONTAINER.into();
         record.external_id = external_id(slot, key, instance.as_ref());
         record.subject = key.into();
-        record.closes = findings.is_none();
+        record.is_closing = findings.is_none();
 
         let report = Report::new(transition, findings, resolved);
         let rule_id = rule_id(&slot.subject, report.findings, resolved);
@@ -167,7 +167,7 @@ fn has_findings_under_new_id(transition: &Transition<'_>) -> bool {
     let Some((before, after)) = transition.before.zip(transition.after) else {
         return false;
     };
-    before.filing != after.filing && !after.findings.is_empty()
+    before.record_id_parts != after.record_id_parts && !after.findings.is_empty()
 }
 
 /// Returns a record's id. A view's row goes by the external id of its instance.

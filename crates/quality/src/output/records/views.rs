@@ -13,7 +13,7 @@ use plimsoll_shacl::Rule;
 use serde_json::{Map, Value, json};
 
 use super::violations::{property_name, uniqueness_label};
-use super::{CONTAINER, Recorder, Subject, is_dqs_constraint, object};
+use super::{Recorder, Subject, VALIDATION_CONTAINER, is_dqs_constraint, object};
 use crate::spec::binding::Binding;
 use crate::spec::{Check, UNIQUENESS, fingerprint_text};
 use crate::validation::{non_null_fields, shorten_id};
@@ -195,7 +195,7 @@ impl Recorder<'_> {
         let mut record = Record::default();
         record.stream = check.record_stream().into();
         record.space = check.record_space().into();
-        record.container = CONTAINER.into();
+        record.container = VALIDATION_CONTAINER.into();
         record.external_id = format!("dq_{rule_set}_group_{property}_pass");
         record.properties = non_null_fields(json!({
             "ruleSetId": rule_set,

@@ -150,7 +150,7 @@ pub(super) fn uniqueness_label(property: &str) -> String {
 pub(super) fn property_name(check: &Check, path: &str) -> String {
     let iri = without_brackets(path);
     if iri.starts_with(check.namespace.as_str()) {
-        check.namespace.text(Term::Iri(iri)).into()
+        check.namespace.display_text(Term::Iri(iri)).into()
     } else {
         iri.rsplit(['#', '/', ':']).next().unwrap_or(iri).into()
     }

@@ -66,8 +66,8 @@ impl Bound {
             ColumnType::Timestamp,
         ];
         let order = kinds.iter().find_map(|kind| {
-            let this = kind.standard_form(&self.value);
-            let other = kind.standard_form(&other.value);
+            let this = kind.normalize(&self.value);
+            let other = kind.normalize(&other.value);
             Value::of(Term::typed(&other, datatype(kind)))?
                 .compare_in_utc(&Value::of(Term::typed(&this, datatype(kind)))?)
         });
@@ -80,7 +80,7 @@ impl Bound {
 }
 
 pub(crate) fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    format!("{:.16}", Digest::of(parts).as_str())
+    format!("{:.16}", Digest::from_parts(parts).as_str())
 }
 
 impl Strictness {
@@ -126,7 +126,7 @@ impl Strictness {
     pub(crate) fn one_of(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let digests = values
             .into_iter()
-            .map(|value| format!("{:.8}", Digest::of([value]).as_str()));
+            .map(|value| format!("{:.8}", Digest::from_parts([value]).as_str()));
         let digests = BTreeSet::from_iter(digests);
         if digests.len() > MAX_LISTED {
             Self::Exactly(short_digest(digests))

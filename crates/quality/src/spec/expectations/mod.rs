@@ -25,8 +25,8 @@ use plimsoll_invalidation::Zone;
 use self::assertion::Assertion;
 pub(crate) use self::extras::Extras;
 pub(crate) use self::options::Expectation;
-pub(crate) use self::reading::{Manner, Reading, local_form, value_form};
-pub(crate) use self::shacl::Generated;
+pub(crate) use self::reading::{Reading, ReadingMode, local_form, value_form};
+pub(crate) use self::shacl::GeneratedShapes;
 use super::DeclaredRule;
 
 /// All the expectations of one check.
@@ -61,8 +61,7 @@ impl Expectations {
     }
 
     /// Returns the datasets that the expectations refer to or query.
-    // RENAME: datasets_read
-    pub(crate) fn reads(&self) -> Vec<String> {
+    pub(crate) fn datasets_read(&self) -> Vec<String> {
         let mut datasets: Vec<String> = self.referenced_datasets().map(String::from).collect();
         for expectation in &self.parsed {
             datasets.extend(expectation.queried_datasets());
@@ -93,8 +92,7 @@ impl Expectations {
     }
 
     /// Returns what the verdicts depend on beyond the node's options, for the check's logic digest.
-    // RENAME: logic_parts
-    pub(crate) fn logic(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn logic_parts(&self) -> impl Iterator<Item = String> {
         self.queries()
             .map(|query| query.describe().logic().as_str().into())
             .chain([self.zone.to_string()])
@@ -117,8 +115,7 @@ impl Expectations {
     }
 
     /// Returns an error message if the checked dataset, or one that is referred to, is not a table.
-    // RENAME: find_graph_error
-    pub(crate) fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<String> {
+    pub(crate) fn find_graph_error(&self, tables: &BTreeMap<String, Table>) -> Option<String> {
         let mut datasets = self.referenced_datasets().chain([self.dataset.as_str()]);
         let is_graph = |name: &&str| tables.get(*name).is_some_and(|table| table.is_graph);
         let name = datasets.find(is_graph)?;

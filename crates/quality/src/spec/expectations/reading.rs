@@ -22,20 +22,17 @@ pub(super) static ORDERED_TYPES: [ColumnType; 4] = [
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Reading {
     /// The index of the column's cell in a stored row.
-    // RENAME: cell_index
-    pub(crate) place: usize,
+    pub(crate) cell_index: usize,
     /// The type to read the cells as.
     pub(crate) kind: ColumnType,
-    // RENAME: mode
-    pub(crate) manner: Manner,
+    pub(crate) mode: ReadingMode,
     /// The zone of times that have no offset. If it is set, dates and times are read as instants.
     pub(crate) zone: Option<Zone>,
 }
 
 /// How closely the cells of a [`Reading`] are held to its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-// RENAME: ReadingMode
-pub(crate) enum Manner {
+pub(crate) enum ReadingMode {
     /// Every cell is given the type, even one that does not fit it.
     Strict,
     /// Cells are normalized, so that `1.0` equals `1`, and an instant is the same in any zone.
@@ -44,7 +41,7 @@ pub(crate) enum Manner {
     Loose,
 }
 
-impl Manner {
+impl ReadingMode {
     /// Returns the type that a cell is read as, in a reading of type `kind`.
     pub(crate) fn type_of<'a>(self, kind: &'a ColumnType, cell: &str) -> &'a ColumnType {
         if self != Self::Loose {
@@ -78,7 +75,7 @@ impl Manner {
 pub(crate) fn value_form<'a>(cell: &'a str, zone: Option<&Zone>) -> Cow<'a, str> {
     match zone.and_then(|zone| parse_timestamp(cell, zone)) {
         Some(instant) => instant.to_string().into(),
-        None => ColumnType::common_form(cell),
+        None => ColumnType::comparison_form(cell),
     }
 }
 
@@ -87,8 +84,8 @@ pub(crate) fn value_form<'a>(cell: &'a str, zone: Option<&Zone>) -> Cow<'a, str>
 /// Returns `None` if the cell is no timestamp, or if a lookup of the cell itself finds the same.
 pub(crate) fn local_form(cell: &str, zone: &Zone) -> Option<String> {
     let instant = parse_timestamp(cell, zone)?;
-    let local = zone.local(instant).to_string();
-    if ColumnType::common_form(&local) == ColumnType::common_form(cell) {
+    let local = zone.local_time(instant).to_string();
+    if ColumnType::comparison_form(&local) == ColumnType::comparison_form(cell) {
         return None;
     }
     Some(local)
@@ -96,6 +93,6 @@ pub(crate) fn local_form(cell: &str, zone: &Zone) -> Option<String> {
 
 /// Parses a cell that is a timestamp. Unlike the zone's parser, this does not take a date for one.
 fn parse_timestamp(cell: &str, zone: &Zone) -> Option<Timestamp> {
-    let instant = zone.instant(cell)?;
+    let instant = zone.parse_cell(cell)?;
     fits(&ColumnType::Timestamp, cell).then_some(instant)
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use plimsoll_handler::host::yaml::{Variables, Yaml, YamlError};
 use plimsoll_handler::host::{ExtraNode, ProjectFiles, registrations};
-use plimsoll_handler::{ProjectError, Registry, decode};
+use plimsoll_handler::{ProjectError, Registry, decode_text};
 
 /// The trigger of a node whose file has no `schedule`.
 const DEFAULT_SCHEDULE: &str = "cron: 0 6 * * *";
@@ -39,7 +39,7 @@ pub(crate) fn read_folders(
             let bytes = files
                 .read(&file)
                 .map_err(|cause| unreadable(&file, cause))?;
-            let text = decode(&file, &bytes)?;
+            let text = decode_text(&file, &bytes)?;
 
             let in_file = |error: YamlError| error.in_file(&file);
             let document = Yaml::parse(&text, variables).map_err(in_file)?;

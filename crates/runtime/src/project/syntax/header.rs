@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Workers;
-use crate::Home;
+use crate::StoreLocation;
 
 /// The fields of [`Header`], and `nodes`.
 pub(super) const BUILT_IN_KEYS: [&str; 7] = [
@@ -70,10 +70,15 @@ impl Header {
     }
 
     /// Returns where the store of the project in `file` is. `root` gives an error its line.
-    pub(crate) fn store_location(&self, root: &Yaml, file: &Path) -> Result<Home, YamlError> {
+    pub(crate) fn store_location(
+        &self,
+        root: &Yaml,
+        file: &Path,
+    ) -> Result<StoreLocation, YamlError> {
         let text = self.store.as_deref().unwrap_or(DEFAULT_STORE);
         let folder = file.parent().unwrap_or(Path::new(""));
-        Home::parse(text, folder).map_err(|error| root.error_at(&["store"], error.to_string()))
+        StoreLocation::parse(text, folder)
+            .map_err(|error| root.error_at(&["store"], error.to_string()))
     }
 }
 

@@ -7,7 +7,7 @@ use plimsoll_contract::Parsed;
 use plimsoll_graph::{Gate, Input, OnFailure, Tolerance};
 use plimsoll_handler::OneOrMany;
 use plimsoll_handler::host::yaml::{Yaml, YamlError};
-use plimsoll_invalidation::{Policy, Reach};
+use plimsoll_invalidation::{PartitionRange, Policy};
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
@@ -163,13 +163,13 @@ fn read_input(dataset: &str, yaml: &Yaml) -> Result<Input, YamlError> {
     let mut input = Input::new(dataset, gate);
     input.policy = options.invalidate;
     input.waits_for_close = options.open_period == Some(OpenPeriod::Wait);
-    input.is_meant_ungated = options.ungated;
+    input.is_deliberately_ungated = options.ungated;
     input.initial_hold = options.initial_completeness.0;
     if let Some(partitions) = yaml.get("partitions") {
-        input.reach = read_partition_range(partitions)?;
+        input.partition_range = read_partition_range(partitions)?;
     }
     if let Some(completeness) = yaml.get("completeness") {
-        input.hold = read_awaited_datasets(completeness)?;
+        input.hold_until_complete = read_awaited_datasets(completeness)?;
     }
     Ok(input)
 }
@@ -202,12 +202,12 @@ fn build_gate(options: GateOptions, input: &Yaml) -> Result<Gate, YamlError> {
 }
 
 /// Reads the option `partitions`.
-fn read_partition_range(yaml: &Yaml) -> Result<Reach, YamlError> {
+fn read_partition_range(yaml: &Yaml) -> Result<PartitionRange, YamlError> {
     if yaml.text().is_some() {
         let hint = "or a range such as `{ from: -6, to: 0 }`";
         return match yaml.read().map_err(|error| error.with_hint(hint))? {
-            NamedRange::Same => Ok(Reach::Range(0, 0)),
-            NamedRange::All => Ok(Reach::All),
+            NamedRange::Same => Ok(PartitionRange::Offsets(0, 0)),
+            NamedRange::All => Ok(PartitionRange::All),
         };
     }
 
@@ -222,7 +222,7 @@ fn read_partition_range(yaml: &Yaml) -> Result<Reach, YamlError> {
         let message = "`from` must not be after `to`; earlier partitions are negative";
         return Err(yaml.error_at(&["from"], message.into()));
     }
-    Ok(Reach::Range(from, to))
+    Ok(PartitionRange::Offsets(from, to))
 }
 
 /// Reads the option `completeness`. Returns `None` if no rows are held back, and an empty list if

@@ -12,10 +12,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, NodeSignature, suggestion};
-use plimsoll_graph::{Counting, Input, Partitioning, Trigger};
+use plimsoll_graph::{CompletenessOptions, Input, Partitioning, Trigger};
 use plimsoll_handler::host::yaml::{Yaml, YamlError};
 use plimsoll_handler::host::{Factory, NodeTraits, SetupParts, UniqueOption, registrations};
-use plimsoll_handler::{Handler, Product, ProjectError, Setup, resolve};
+use plimsoll_handler::{Handler, Product, ProjectError, Setup, resolve_path};
 use plimsoll_invalidation::{Policy, Zone};
 
 use super::Limits;
@@ -36,7 +36,7 @@ pub(crate) struct DeclaredNode {
     /// The inputs that are listed under `inputs`, by dataset. The handler may read others too.
     pub(crate) inputs: BTreeMap<String, Input>,
     pub(crate) partitioning: Option<Partitioning>,
-    pub(crate) completeness: Counting,
+    pub(crate) completeness: CompletenessOptions,
     pub(crate) tracks_deletions: bool,
     pub(crate) trigger: Trigger,
     pub(crate) zone: Zone,
@@ -70,7 +70,7 @@ impl DeclaredNode {
         let handler = source.make_handler(parts, &zone)?;
         let traits = NodeTraits::from(handler.describe());
         let mut completeness = options.completeness();
-        completeness.is_asked = traits.inputs.asks_completeness;
+        completeness.is_read_by_jobs = traits.inputs.asks_completeness;
 
         let definition = Definition {
             kind,
@@ -244,7 +244,7 @@ impl Definition<'_> {
     }
 
     fn logic(&self, namespace: &str) -> Digest {
-        let partitioning = self.partitioning.map(Partitioning::stamp);
+        let partitioning = self.partitioning.map(Partitioning::schema_label);
         let mut parts = vec![
             namespace,
             self.kind,
@@ -261,12 +261,12 @@ impl Definition<'_> {
         if self.traits.logic.may_read_clock {
             parts.push("clock");
         }
-        Digest::of(parts)
+        Digest::from_parts(parts)
     }
 
     /// Returns the node's signature. `folder` is the one that its paths are relative to.
     fn signature(&self, folder: &Path) -> NodeSignature {
-        let options = Digest::of([
+        let options = Digest::from_parts([
             self.handler_options.as_str(),
             self.traits.logic.digest.as_str(),
             self.inputs.logic.as_str(),
@@ -279,13 +279,15 @@ impl Definition<'_> {
     /// writes.
     fn identity(&self, folder: &Path) -> Option<Digest> {
         if let Some(UniqueOption { option, value }) = &self.traits.unique_option {
-            return Some(Digest::of([option, value]));
+            return Some(Digest::from_parts([option, value]));
         }
         // The path is relative, so that moving the whole project changes nothing.
-        let file = resolve(self.traits.output.file.as_ref()?);
-        let folder = resolve(&folder.join("."));
+        let file = resolve_path(self.traits.output.file.as_ref()?);
+        let folder = resolve_path(&folder.join("."));
         let relative = file.strip_prefix(folder).unwrap_or(&file);
-        Some(Digest::of([relative.as_os_str().as_encoded_bytes()]))
+        Some(Digest::from_parts([relative
+            .as_os_str()
+            .as_encoded_bytes()]))
     }
 
     /// Returns whether a first run would make the same state as any history of runs.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Parsed, Period};
-use plimsoll_graph::{Counting, Partitioning};
+use plimsoll_graph::{CompletenessOptions, Partitioning};
 use plimsoll_handler::host::yaml::{Yaml, YamlError};
 use plimsoll_handler::{OneOrMany, ProjectError, Setup};
 use plimsoll_invalidation::{Calendar, Grain, Zone};
@@ -131,7 +131,7 @@ impl NodeOptions {
         let mut start = None;
         if let Some(text) = &options.start {
             let first_partition = calendar
-                .parse(text)
+                .parse_partition(text)
                 .map_err(|error| node.error_at(&["partition", "start"], error.to_string()))?;
             start = Some(first_partition.from);
         }
@@ -143,13 +143,13 @@ impl NodeOptions {
     }
 
     /// Returns what counts for the node's completeness.
-    pub(super) fn completeness(&self) -> Counting {
-        let mut completeness = Counting::default();
+    pub(super) fn completeness(&self) -> CompletenessOptions {
+        let mut completeness = CompletenessOptions::default();
         completeness.include = self.include_completeness.clone().map(|names| names.0);
         completeness
             .exclude
             .clone_from(&self.exclude_completeness.0);
-        completeness.lag = self.settling_lag;
+        completeness.settling_lag = self.settling_lag;
         completeness
     }
 }

@@ -85,7 +85,7 @@ fn build_schedule(
     match (options.every, options.anchor, options.cron) {
         (Some(interval), anchor, None) => {
             let anchor = anchor
-                .map(|text| zone.start_of(&text))
+                .map(|text| zone.parse_start(&text))
                 .transpose()
                 .map_err(|error| yaml.error_at(&["anchor"], error.to_string()))?;
             Schedule::every(interval, anchor, zone)

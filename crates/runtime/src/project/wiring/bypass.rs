@@ -61,7 +61,7 @@ impl RowEdge<'_> {
 
     /// Returns whether failing rows get over the edge, and nobody has said that they may.
     fn is_unguarded(&self) -> bool {
-        self.guarding_check().is_none() && !self.input.is_meant_ungated
+        self.guarding_check().is_none() && !self.input.is_deliberately_ungated
     }
 }
 

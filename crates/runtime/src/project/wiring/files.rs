@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use plimsoll_handler::{ProjectError, resolve};
+use plimsoll_handler::{ProjectError, resolve_path};
 
 use super::{DeclaredNode, Locator};
 
@@ -27,7 +27,7 @@ pub(super) fn validate<'a>(
     let mut writers = HashMap::new();
     let mut clashes = HashMap::new();
     for node in declared {
-        let Some(file) = node.traits.output.file.as_deref().map(resolve) else {
+        let Some(file) = node.traits.output.file.as_deref().map(resolve_path) else {
             continue;
         };
         let reads_file = |other: &&DeclaredNode| other.handler.reads_file(&file);

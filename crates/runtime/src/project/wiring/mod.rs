@@ -98,7 +98,7 @@ fn graph_nodes(
     let mut nodes = Vec::new();
     for node in declared {
         let unknown_input = validator.validate(node)?;
-        if let Some((option, message)) = node.handler.objection(tables) {
+        if let Some((option, message)) = node.handler.validate_options(tables) {
             return Err(locator.error(&node.name, &[&node.kind, option], message));
         }
 
@@ -132,8 +132,8 @@ fn to_graph_node(node: &DeclaredNode) -> Node {
     let mut graph_node = Node::new(&node.name, node.logic.clone(), inputs);
     graph_node.trigger = node.trigger.clone();
     graph_node.partitioning = node.partitioning.clone();
-    graph_node.counting = node.completeness.clone();
-    graph_node.scans = traits.jobs.scans.clone();
+    graph_node.completeness = node.completeness.clone();
+    graph_node.scan_policy = traits.jobs.scans.clone();
     graph_node.takes_pushes = traits.jobs.takes_pushes;
     graph_node.is_view = traits.jobs.is_view;
     // A node without inputs is a source already.
@@ -158,7 +158,7 @@ fn pause_reason(
     }
     if node.is_paused {
         let message = "the project file says `paused: true`";
-        return Some((Pause::Declared, message.into()));
+        return Some((Pause::ByProjectFile, message.into()));
     }
     None
 }
@@ -182,7 +182,7 @@ fn add_optional_inputs(
     }
 
     for (graph_node, node) in nodes.iter_mut().zip(declared) {
-        let mut wanted = node.handler.context(tables);
+        let mut wanted = node.handler.optional_inputs(tables);
         wanted.retain(|dataset| !views.contains(dataset));
         if wanted.is_empty() {
             continue;
@@ -221,18 +221,18 @@ fn add_inputs_to_logic(nodes: &mut [Node]) {
     let mut partitionings = HashMap::new();
     for node in nodes.iter() {
         if let Some(partitioning) = &node.partitioning {
-            partitionings.insert(node.name.clone(), partitioning.stamp());
+            partitionings.insert(node.name.clone(), partitioning.schema_label());
         }
     }
 
     for node in nodes {
         let mut parts = vec![node.logic.as_str()];
         parts.extend(node.inputs.iter().map(|input| input.dataset.as_str()));
-        if node.builds().is_some() {
+        if node.job_partitioning().is_some() {
             for input in &node.inputs {
                 parts.extend(partitionings.get(&input.dataset).map(String::as_str));
             }
         }
-        node.logic = Digest::of(parts);
+        node.logic = Digest::from_parts(parts);
     }
 }

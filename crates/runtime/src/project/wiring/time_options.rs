@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use plimsoll_contract::{Period, Timestamp, suggestion};
 use plimsoll_graph::{Dag, Input, Node, Trigger};
 use plimsoll_handler::ProjectError;
-use plimsoll_invalidation::{Calendar, Grain, Reach};
+use plimsoll_invalidation::{Calendar, Grain, PartitionRange};
 
 use super::Locator;
 
@@ -43,12 +43,12 @@ fn nodes_with_uncertain_upstream(dag: &Dag) -> HashSet<String> {
     let mut broken = Vec::new();
     for node in dag.nodes() {
         if let Some((pause, _)) = &node.paused
-            && pause.is_fault()
+            && pause.is_error()
         {
             broken.push(node.name.clone());
         }
     }
-    dag.following_from(&broken).into_iter().collect()
+    dag.downstream_names(&broken).into_iter().collect()
 }
 
 /// Validates the options of one node.
@@ -61,12 +61,12 @@ struct Validator<'a> {
 impl Validator<'_> {
     fn validate_completeness(&self) -> Result<(), ProjectError> {
         let name = &self.node.name;
-        let options = &self.node.counting;
+        let options = &self.node.completeness;
         let included = options.include.as_deref().unwrap_or_default();
         self.require_upstream(name, included, &["include_completeness"])?;
         self.require_upstream(name, &options.exclude, &["exclude_completeness"])?;
 
-        if !self.node.is_source && options.lag != Period::default() {
+        if !self.node.is_source && options.settling_lag != Period::default() {
             let message = format!("`{name}` brings no data in; give the lag to a source above it");
             return Err(self.error(&["settling_lag"], message));
         }
@@ -75,7 +75,7 @@ impl Validator<'_> {
 
     /// Validates a node that runs once for each partition.
     fn validate_partitioning(&self) -> Result<(), ProjectError> {
-        let Some(partitioning) = self.node.builds() else {
+        let Some(partitioning) = self.node.job_partitioning() else {
             return Ok(());
         };
         if matches!(self.node.trigger, Trigger::AllUpstreams) {
@@ -85,8 +85,9 @@ impl Validator<'_> {
         }
 
         // Without such an input or a `start`, nothing says which partitions there are.
-        let is_read_by_partition =
-            |input: &Input| input.reach != Reach::All && self.calendar_of(input).is_some();
+        let is_read_by_partition = |input: &Input| {
+            input.partition_range != PartitionRange::All && self.calendar_of(input).is_some()
+        };
         if partitioning.start.is_none() && !self.node.inputs.iter().any(is_read_by_partition) {
             let message = format!(
                 "`{}` reads no input by partition; give its inputs a `partition`, or give this \
@@ -102,7 +103,10 @@ impl Validator<'_> {
     fn validate_awaited_datasets(&self, input: &Input) -> Result<(), ProjectError> {
         let dataset = &input.dataset;
         let options = [
-            ("completeness", input.hold.as_deref().unwrap_or_default()),
+            (
+                "completeness",
+                input.hold_until_complete.as_deref().unwrap_or_default(),
+            ),
             ("initial_completeness", &input.initial_hold),
         ];
         for (option, awaited) in options {
@@ -126,14 +130,14 @@ impl Validator<'_> {
     /// Refuses the ways of delaying an input's changes that this node cannot use.
     fn validate_waiting(&self, input: &Input) -> Result<(), ProjectError> {
         let name = &self.node.name;
-        let is_check = self.node.scans.is_some();
-        if is_check && (input.holds() || input.policy.is_some()) {
+        let is_check = self.node.scan_policy.is_some();
+        if is_check && (input.may_hold_back() || input.policy.is_some()) {
             let message = format!(
                 "a check judges every change, so `{name}` can neither hold rows back nor wait to"
             );
             return Err(self.error(&["inputs", &input.dataset], message));
         }
-        if input.waits_for_close && self.node.builds().is_none() {
+        if input.waits_for_close && self.node.job_partitioning().is_none() {
             let message = format!("`{name}` does not run once for each partition");
             return Err(self.error(&["inputs", &input.dataset, "open_period"], message));
         }
@@ -141,16 +145,16 @@ impl Validator<'_> {
     }
 
     fn validate_partition_range(&self, input: &Input) -> Result<(), ProjectError> {
-        if input.reach == Reach::All {
+        if input.partition_range == PartitionRange::All {
             return Ok(());
         }
         let name = &self.node.name;
         let dataset = &input.dataset;
         let keys = ["inputs", dataset, "partitions"];
 
-        let calendar = self.node.builds().map(|scheme| &scheme.calendar);
+        let calendar = self.node.job_partitioning().map(|scheme| &scheme.calendar);
         let Some((calendar, input_calendar)) = calendar.zip(self.calendar_of(input)) else {
-            let is_default_range = input.reach == Reach::Range(0, 0);
+            let is_default_range = input.partition_range == PartitionRange::Offsets(0, 0);
             if is_default_range {
                 return Ok(());
             }
@@ -183,7 +187,7 @@ impl Validator<'_> {
         if names.is_empty() {
             return Ok(());
         }
-        let upstream = self.dag.leading_to(&[dataset.into()]);
+        let upstream = self.dag.upstream_subgraph(&[dataset.into()]);
         let Some(name) = names.iter().find(|name| upstream.node(name).is_none()) else {
             return Ok(());
         };
@@ -212,7 +216,7 @@ fn counts_for_completeness(dag: &Dag, source: &str, dataset: &str) -> bool {
     // The graph's order puts each node after its inputs, so one pass finds every path.
     let mut reached = HashSet::from([source]);
     for node in dag.nodes() {
-        let excluded = &node.counting.exclude;
+        let excluded = &node.completeness.exclude;
         if excluded.iter().any(|name| name == source) {
             continue;
         }

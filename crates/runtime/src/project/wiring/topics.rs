@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use plimsoll_contract::{Digest, suggestion};
 use plimsoll_graph::{Input, Node};
 use plimsoll_handler::host::UniqueOption;
-use plimsoll_handler::{ProjectError, Publisher, Table, Topic};
+use plimsoll_handler::{ProjectError, RecordPublisher, RecordTopic, Table};
 
 use super::{DeclaredNode, Locator, has_input};
 
@@ -60,7 +60,7 @@ pub(super) fn connect(
 pub(crate) fn published_for<'a>(
     subscriber: &DeclaredNode,
     nodes: impl IntoIterator<Item = &'a DeclaredNode>,
-) -> Option<Topic> {
+) -> Option<RecordTopic> {
     let channel = &subscriber.traits.records.subscribes.as_ref()?.channel;
     nodes
         .into_iter()
@@ -71,15 +71,15 @@ pub(crate) fn published_for<'a>(
         .reduce(merge_topics)
 }
 
-fn merge_topics(first: Topic, second: Topic) -> Topic {
+fn merge_topics(first: RecordTopic, second: RecordTopic) -> RecordTopic {
     let rule_ids = &first.rule_ids | &second.rule_ids;
-    Topic::new(first.channel, rule_ids, first.is_open || second.is_open)
+    RecordTopic::new(first.channel, rule_ids, first.is_open || second.is_open)
 }
 
 /// A node that writes records, with how it names them.
 struct RecordWriter<'a> {
     node: &'a DeclaredNode,
-    publisher: Publisher,
+    publisher: RecordPublisher,
 }
 
 /// Refuses a subscriber that depends on a rule which no other node publishes.
@@ -110,7 +110,7 @@ fn validate_expected_rules(
 /// Gives a subscriber an input for each other node that publishes part of its topic.
 fn add_publishers(
     subscriber: &DeclaredNode,
-    topic: &Topic,
+    topic: &RecordTopic,
     declared: &[DeclaredNode],
     graph_node: &mut Node,
 ) {
@@ -158,7 +158,7 @@ fn add_former_publishers(declared: &[DeclaredNode], nodes: &mut [Node]) {
 
 /// Returns the topic that a node subscribes to, unless the node is a source, whose records come
 /// from outside the project.
-fn topic_from_within_project(node: &DeclaredNode) -> Option<&Topic> {
+fn topic_from_within_project(node: &DeclaredNode) -> Option<&RecordTopic> {
     if node.traits.jobs.is_source {
         return None;
     }
@@ -166,7 +166,7 @@ fn topic_from_within_project(node: &DeclaredNode) -> Option<&Topic> {
 }
 
 /// Returns whether a node's records go to a topic's channel, whether or not the node has any rules.
-fn writes_to_channel(node: &DeclaredNode, topic: &Topic) -> bool {
+fn writes_to_channel(node: &DeclaredNode, topic: &RecordTopic) -> bool {
     node.traits.records.channel.as_ref() == Some(&topic.channel)
 }
 
@@ -237,7 +237,7 @@ fn add_record_ids_to_logic(writers: &[RecordWriter<'_>], nodes: &mut [Node]) {
         {
             let mut parts = vec![node.logic.as_str()];
             parts.extend(added.iter().map(String::as_str));
-            node.logic = Digest::of(parts);
+            node.logic = Digest::from_parts(parts);
         }
     }
 }

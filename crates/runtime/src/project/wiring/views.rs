@@ -48,7 +48,7 @@ fn collect_views(
         let summary = ViewSummary {
             datasets: view.named_datasets().cloned().collect(),
             logic: view.logic.clone(),
-            asks_completeness: view.completeness.is_asked,
+            asks_completeness: view.completeness.is_read_by_jobs,
         };
         views.insert(name.clone(), summary);
     }
@@ -96,8 +96,8 @@ fn inherit_from_views(
             .inputs
             .datasets
             .extend_from_slice(&view.datasets);
-        node.logic = Digest::of([node.logic.as_str(), view.logic.as_str()]);
-        node.completeness.is_asked |= view.asks_completeness;
+        node.logic = Digest::from_parts([node.logic.as_str(), view.logic.as_str()]);
+        node.completeness.is_read_by_jobs |= view.asks_completeness;
     }
     Ok(())
 }

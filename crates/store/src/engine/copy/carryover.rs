@@ -143,9 +143,9 @@ impl Sender {
         let now = tx.now();
         let is_updating = false;
         tx.update_agenda(node, |agenda| {
-            agenda.obey(&Control::Resend, is_updating, now);
+            agenda.apply(&Control::Resend, is_updating, now);
             if self.follows_upstream {
-                agenda.obey(&Control::Request, is_updating, now);
+                agenda.apply(&Control::Request, is_updating, now);
             }
         })
     }

@@ -79,8 +79,8 @@ impl<'a> Evaluator<'a> {
             | Assertion::Compare(_) => None,
         };
         if let Some(failure) = failure {
-            let finding = self.finding(expectation, assertion, Verdict::WHOLE, failure);
-            self.add(Verdict::WHOLE, finding);
+            let finding = self.finding(expectation, assertion, Verdict::DATASET_KEY, failure);
+            self.add(Verdict::DATASET_KEY, finding);
         }
         Ok(())
     }
@@ -94,8 +94,8 @@ impl<'a> Evaluator<'a> {
         failure: Failure,
     ) -> Finding {
         let options = &expectation.options;
-        let component = if key == Verdict::WHOLE {
-            Verdict::WHOLE_COMPONENT
+        let component = if key == Verdict::DATASET_KEY {
+            Verdict::DATASET_COMPONENT
         } else {
             QUERY_COMPONENT
         };
@@ -146,7 +146,7 @@ impl<'a> Evaluator<'a> {
         let count = self.input.size();
         let baseline = self.baseline_volume();
         self.memory.baseline_volume = Some(baseline);
-        if baseline == 0 || limit.covers(count.abs_diff(baseline), baseline) {
+        if baseline == 0 || limit.allows(count.abs_diff(baseline), baseline) {
             return None;
         }
 
@@ -164,11 +164,11 @@ impl<'a> Evaluator<'a> {
     /// That is the last count that was let through, so a second load as bad as the first fails too.
     fn baseline_volume(&self) -> u64 {
         let count = self.input.size();
-        let Some(previous_baseline) = self.previous.volume else {
+        let Some(previous_baseline) = self.previous.baseline_volume else {
             return count;
         };
         // This is read from the tally, since a dry run has no verdicts.
-        let was_blocked = self.previous.whole > 0 && self.previous.is_volume_off;
+        let was_blocked = self.previous.dataset_violations > 0 && self.previous.is_volume_anomalous;
         let previous_count = self.previous.entities();
         if was_blocked || count == previous_count {
             previous_baseline
@@ -189,5 +189,5 @@ fn fingerprint(
         return limit.to_string();
     }
     let definition = expectation.options.sql.as_ref().unwrap_or(&failure.message);
-    Digest::of([definition]).as_str().into()
+    Digest::from_parts([definition]).as_str().into()
 }

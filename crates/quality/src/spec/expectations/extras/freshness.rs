@@ -78,7 +78,7 @@ impl Evaluator<'_> {
         column: &str,
         index: Option<usize>,
     ) -> Result<Option<TimedRow>, JobError> {
-        let Some(key) = self.previous.witnesses.get(column) else {
+        let Some(key) = self.previous.freshness_keys.get(column) else {
             return Ok(None);
         };
         if let Some(Some(row)) = self.input.get(std::slice::from_ref(key))?.pop()
@@ -112,7 +112,7 @@ impl Evaluator<'_> {
     }
 
     fn time_in(&self, row: &Row, index: Option<usize>) -> Option<Timestamp> {
-        self.zone.instant(row.cell(index?)?)
+        self.zone.parse_cell(row.cell(index?)?)
     }
 
     fn latest_counted_time(&self) -> Timestamp {

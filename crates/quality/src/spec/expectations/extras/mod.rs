@@ -2,7 +2,7 @@
 //!
 //! Each job evaluates them once, over the whole dataset. Their findings are *extra* to those of the
 //! shapes, and are merged into the same verdicts. A finding that is about no single row is stored
-//! under the key [`Verdict::WHOLE`].
+//! under the key [`Verdict::DATASET_KEY`].
 
 mod evaluator;
 mod freshness;
@@ -49,8 +49,7 @@ struct Memory {
 
 impl Expectations {
     /// Evaluates the expectations that do not become SHACL, as of `now`.
-    // RENAME: evaluate_extras
-    pub(crate) fn extras(
+    pub(crate) fn evaluate_extras(
         &self,
         job: &JobContext,
         namespace: &Namespace,
@@ -85,8 +84,7 @@ impl Extras {
     /// Adds to `keys` those whose stored `verdicts` have other extra findings than this job found.
     ///
     /// It leaves `keys` sorted and without duplicates.
-    // RENAME: add_changed_keys
-    pub(crate) fn add_changed(
+    pub(crate) fn add_changed_keys(
         &self,
         verdicts: &InputReader,
         keys: &mut Vec<String>,
@@ -106,11 +104,10 @@ impl Extras {
     }
 
     /// Stores in the tally what the next job needs to evaluate these expectations.
-    // RENAME: save_to_tally
-    pub(crate) fn remember(&self, tally: &mut Tally) {
-        tally.volume = self.memory.baseline_volume;
-        tally.is_volume_off = self.memory.is_volume_anomalous;
-        tally.witnesses = self.memory.freshness_keys.clone();
+    pub(crate) fn save_to_tally(&self, tally: &mut Tally) {
+        tally.baseline_volume = self.memory.baseline_volume;
+        tally.is_volume_anomalous = self.memory.is_volume_anomalous;
+        tally.freshness_keys = self.memory.freshness_keys.clone();
         tally.fresh_until = self.memory.fresh_until;
     }
 
@@ -120,7 +117,7 @@ impl Extras {
         verdicts: &InputReader,
     ) -> Result<Vec<(String, Row)>, JobError> {
         let mut stored = Vec::new();
-        let dataset_key = String::from(Verdict::WHOLE);
+        let dataset_key = String::from(Verdict::DATASET_KEY);
         if let Some(Some(row)) = verdicts.get(std::slice::from_ref(&dataset_key))?.pop() {
             stored.push((dataset_key, row));
         }
@@ -132,7 +129,7 @@ impl Extras {
             for entity in page? {
                 // A search of the text is much cheaper than decoding every verdict.
                 let findings = entity.row.cell(FINDINGS_CELL).unwrap_or_default();
-                if entity.key != Verdict::WHOLE && findings.contains(QUERY_COMPONENT) {
+                if entity.key != Verdict::DATASET_KEY && findings.contains(QUERY_COMPONENT) {
                     stored.push((entity.key, entity.row));
                 }
             }
@@ -159,5 +156,5 @@ impl Extras {
 }
 
 fn is_extra(finding: &Finding) -> bool {
-    finding.component == QUERY_COMPONENT || finding.component == Verdict::WHOLE_COMPONENT
+    finding.component == QUERY_COMPONENT || finding.component == Verdict::DATASET_COMPONENT
 }

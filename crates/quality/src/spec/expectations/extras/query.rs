@@ -23,7 +23,7 @@ impl Evaluator<'_> {
         let Some(query) = &expectation.query else {
             return Ok(());
         };
-        let (schema, returned) = query.view(self.job)?;
+        let (schema, returned) = query.compute_view(self.job)?;
 
         for (key, rows) in self.group_by_key(&schema, &returned)? {
             let failure = match key {
@@ -33,7 +33,7 @@ impl Evaluator<'_> {
                 },
                 None => dataset_failure(&schema, &rows),
             };
-            let key = key.as_deref().unwrap_or(Verdict::WHOLE);
+            let key = key.as_deref().unwrap_or(Verdict::DATASET_KEY);
             let mut finding = self.finding(expectation, &Assertion::Query, key, failure);
             tie_to_rows(&mut finding, &rows);
             self.add(key, finding);
@@ -117,8 +117,8 @@ fn tie_to_rows(finding: &mut Finding, rows: &[&Row]) {
         let cells: Vec<Option<&str>> = row.cells().collect();
         row_texts.insert(format!("{cells:?}"));
     }
-    finding.query_rows = Some(Digest::of(&row_texts).as_str().into());
+    finding.query_rows = Some(Digest::from_parts(&row_texts).as_str().into());
 
     let parts = [&finding.fingerprint].into_iter().chain(&row_texts);
-    finding.fingerprint = Digest::of(parts).as_str().into();
+    finding.fingerprint = Digest::from_parts(parts).as_str().into();
 }

@@ -15,7 +15,7 @@ use plimsoll_rdf::Term;
 
 use super::ShapeWriter;
 use crate::spec::expectations::assertion::{Assertion, ValueTest};
-use crate::spec::expectations::{Manner, ParsedExpectation, Reading};
+use crate::spec::expectations::{ParsedExpectation, Reading, ReadingMode};
 
 /// A column of the checked dataset, as expectations see it.
 pub(super) struct ResolvedColumn {
@@ -29,11 +29,11 @@ pub(super) struct ResolvedColumn {
 
 impl ResolvedColumn {
     /// Returns the mode in which to read the cells in order to compare them.
-    pub(super) fn ordering_mode(&self) -> Manner {
+    pub(super) fn ordering_mode(&self) -> ReadingMode {
         if self.is_inferred {
-            Manner::Loose
+            ReadingMode::Loose
         } else {
-            Manner::Strict
+            ReadingMode::Strict
         }
     }
 }
@@ -85,9 +85,9 @@ impl ShapeWriter<'_> {
             _ => format!("?as={kind}"),
         };
         let reading = Reading {
-            place: index,
+            cell_index: index,
             kind: kind.clone(),
-            manner: Manner::Strict,
+            mode: ReadingMode::Strict,
             zone: None,
         };
         self.add_reading(&suffix, reading)
@@ -96,9 +96,9 @@ impl ShapeWriter<'_> {
     /// Returns the path that reads a column as text which all equal values share.
     pub(super) fn normalized_path(&mut self, index: usize) -> String {
         let reading = Reading {
-            place: index,
+            cell_index: index,
             kind: ColumnType::Text,
-            manner: Manner::ByValue,
+            mode: ReadingMode::ByValue,
             zone: self.expectations.local_zone().cloned(),
         };
         self.add_reading("?as=value", reading)
@@ -112,9 +112,9 @@ impl ShapeWriter<'_> {
             return self.typed_path(column.index, kind);
         }
         let reading = Reading {
-            place: column.index,
+            cell_index: column.index,
             kind: kind.clone(),
-            manner: Manner::Loose,
+            mode: ReadingMode::Loose,
             zone: None,
         };
         self.add_reading(&format!("?like={kind}"), reading)
@@ -129,15 +129,19 @@ impl ShapeWriter<'_> {
         &mut self,
         index: usize,
         kind: &ColumnType,
-        mode: Manner,
+        mode: ReadingMode,
     ) -> Option<String> {
         let zone = self.expectations.local_zone()?.clone();
-        let keyword = if mode == Manner::Loose { "like" } else { "as" };
+        let keyword = if mode == ReadingMode::Loose {
+            "like"
+        } else {
+            "as"
+        };
         let suffix = format!("?{keyword}={kind}&in={zone}");
         let reading = Reading {
-            place: index,
+            cell_index: index,
             kind: kind.clone(),
-            manner: mode,
+            mode,
             zone: Some(zone),
         };
         Some(self.add_reading(&suffix, reading))
@@ -145,7 +149,7 @@ impl ShapeWriter<'_> {
 
     /// Registers a reading under its column's predicate with `suffix`, and returns that path.
     fn add_reading(&mut self, suffix: &str, reading: Reading) -> String {
-        let predicate = self.predicate(reading.place) + suffix;
+        let predicate = self.predicate(reading.cell_index) + suffix;
         self.readings.insert(predicate.clone(), reading);
         Term::Iri(predicate).to_string()
     }

@@ -26,8 +26,7 @@ use crate::spec::{PredicateNames, class_of};
 
 /// The SHACL that a check's expectations became.
 #[derive(Clone, Default, PartialEq, Eq)]
-// RENAME: GeneratedShapes
-pub(crate) struct Generated {
+pub(crate) struct GeneratedShapes {
     pub(crate) turtle: String,
     /// The extra readings of columns that the shapes need, keyed by the IRI of their predicate.
     pub(crate) readings: BTreeMap<String, Reading>,
@@ -42,7 +41,7 @@ impl Expectations {
         namespace: &Namespace,
         predicate_names: &PredicateNames,
         schemas: &Schemas<'_>,
-    ) -> Result<Generated, JobError> {
+    ) -> Result<GeneratedShapes, JobError> {
         let schema = find_schema(schemas, &self.dataset)
             .ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
         let mut writer = ShapeWriter {
@@ -54,7 +53,7 @@ impl Expectations {
             readings: BTreeMap::new(),
         };
         let turtle = writer.document()?;
-        Ok(Generated {
+        Ok(GeneratedShapes {
             turtle,
             readings: writer.readings,
         })

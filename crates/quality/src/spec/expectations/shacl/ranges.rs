@@ -122,7 +122,7 @@ fn start_of_day(date: &str, zone: Option<&Zone>) -> String {
     let (day, offset) = split_offset(date);
     if offset.is_empty()
         && let Some(zone) = zone
-        && let Some(start) = zone.instant(date)
+        && let Some(start) = zone.parse_cell(date)
     {
         return start.to_string();
     }
@@ -134,7 +134,7 @@ fn end_of_day(date: &str, zone: Option<&Zone>) -> String {
     let (day, offset) = split_offset(date);
     if offset.is_empty()
         && let Some(zone) = zone
-        && let Ok(end) = zone.end_of(day)
+        && let Ok(end) = zone.parse_end(day)
     {
         return end.to_string();
     }
@@ -143,7 +143,7 @@ fn end_of_day(date: &str, zone: Option<&Zone>) -> String {
 
 /// Returns a timestamp as an instant in `zone`, or as it is written if there is no zone.
 fn resolve_timestamp(timestamp: &str, zone: Option<&Zone>) -> String {
-    match zone.and_then(|zone| zone.instant(timestamp)) {
+    match zone.and_then(|zone| zone.parse_cell(timestamp)) {
         Some(instant) => instant.to_string(),
         None => timestamp.into(),
     }

@@ -19,7 +19,7 @@ pub(super) fn string_literal(text: &str) -> String {
 
 /// Returns a value as a literal of the given type, such as `"1.5"^^xsd:decimal`.
 pub(super) fn typed_literal(kind: &ColumnType, value: &str) -> String {
-    let lexical_form = string_literal(&kind.standard_form(value));
+    let lexical_form = string_literal(&kind.normalize(value));
     let local_name = datatype(kind).rsplit('#').next().unwrap_or_default();
     format!("{lexical_form}^^xsd:{local_name}")
 }
