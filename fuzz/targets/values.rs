@@ -6,7 +6,7 @@
 
 use plimsoll::contract::{ColumnType, JobRunId, Period};
 use plimsoll::graph::Tolerance;
-use plimsoll::invalidation::{Calendar, Grain, Step, Zone};
+use plimsoll::invalidation::{Calendar, CalendarStep, Grain, Zone};
 use plimsoll::rdf::Term;
 use plimsoll::rdf::xsd::Value;
 
@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn parse_as_rdf(text: &str) {
-    let lexical_form = ColumnType::common_form(text);
+    let lexical_form = ColumnType::comparison_form(text);
     for name in DATATYPES {
         let datatype = format!("http://www.w3.org/2001/XMLSchema#{name}");
         let _ = Value::of(Term::typed(&lexical_form, &datatype));
@@ -48,11 +48,11 @@ fn parse_as_rdf(text: &str) {
 
 fn parse_as_settings(text: &str) {
     let _ = text.parse::<Period>();
-    let _ = text.parse::<Step>();
+    let _ = text.parse::<CalendarStep>();
     let _ = text.parse::<Tolerance>();
     let _ = text.parse::<JobRunId>();
 
     let calendar = Calendar::new(Grain::Hour, Zone::default());
-    let _ = calendar.parse(text);
-    let _ = calendar.of_cell(text);
+    let _ = calendar.parse_partition(text);
+    let _ = calendar.partition_of_cell(text);
 }

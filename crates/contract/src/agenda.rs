@@ -216,7 +216,7 @@ impl Agenda {
         match error.map(JobError::kind) {
             None => {
                 self.backfilled.push(part);
-                merge_adjacent(&mut self.backfilled);
+                Window::merge_adjacent(&mut self.backfilled);
                 self.drop_backfilled_parts();
             }
             Some(ErrorKind::Permanent | ErrorKind::Temporary) => self.stop_backfill(),
@@ -270,18 +270,6 @@ fn completeness_reached_by(job: &Job) -> Option<Completeness> {
         // ones. So what the plan expected is safe to claim.
         None => job.spec.scope.completeness_on_success.clone(),
     }
-}
-
-/// Sorts windows, and merges those that touch or overlap.
-fn merge_adjacent(windows: &mut Vec<Window>) {
-    windows.sort_unstable();
-    windows.dedup_by(|later, earlier| {
-        let touches = later.from <= earlier.to;
-        if touches {
-            earlier.to = earlier.to.max(later.to);
-        }
-        touches
-    });
 }
 
 /// A node's last job that was neither a backfill nor an order. It is stored as a pair.

@@ -32,6 +32,18 @@ impl Window {
     pub fn covers(&self, other: &Self) -> bool {
         self.from <= other.from && other.to <= self.to
     }
+
+    /// Sorts windows, and merges those that touch or overlap.
+    pub fn merge_adjacent(windows: &mut Vec<Self>) {
+        windows.sort_unstable();
+        windows.dedup_by(|later, earlier| {
+            let touches = later.from <= earlier.to;
+            if touches {
+                earlier.to = earlier.to.max(later.to);
+            }
+            touches
+        });
+    }
 }
 
 impl fmt::Display for Window {

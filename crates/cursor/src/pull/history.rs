@@ -127,14 +127,7 @@ impl Load {
 /// time than was added, but never less.
 pub fn merge_windows(windows: &mut Vec<Window>, more: impl IntoIterator<Item = Window>) {
     windows.extend(more);
-    windows.sort_unstable();
-    windows.dedup_by(|later, earlier| {
-        let touches = later.from <= earlier.to;
-        if touches {
-            earlier.to = earlier.to.max(later.to);
-        }
-        touches
-    });
+    Window::merge_adjacent(windows);
 
     if windows.len() > MAX_ENTRIES {
         let excess = windows.len() - MAX_ENTRIES;
