@@ -119,7 +119,7 @@ impl<'a> EvidenceCollector<'a> {
     /// Returns how much the finding's rule demands, or `None` if the check lacks that rule.
     pub(super) fn strictness(&self, finding: &Finding) -> Option<Strictness> {
         match self.written_rules_behind(finding).first() {
-            Some(rule) => Some(Strictness::of_rule(&self.check.written_shapes, rule)),
+            Some(rule) => Some(Strictness::from_rule(&self.check.written_shapes, rule)),
             None => self.check.expectations.as_ref()?.strictness(finding),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::spec::analysis::tokens::{Language, Token, tokens};
+use crate::spec::analysis::tokens::{Language, Token, tokenize};
 
 /// After one of these tokens, `*` selects all columns. Elsewhere it multiplies, or counts rows.
 const BEFORE_WILDCARD: [&str; 4] = ["select", "distinct", ",", "."];
@@ -31,7 +31,7 @@ pub(super) struct Equality {
 
 impl QueryOutline {
     pub(super) fn parse(sql: &str) -> Self {
-        let all_tokens = tokens(sql, Language::Sql);
+        let all_tokens = tokenize(sql, Language::Sql);
         let has_wildcard = all_tokens
             .windows(2)
             .any(|pair| is_any(&pair[0], &BEFORE_WILDCARD) && pair[1].is("*"));

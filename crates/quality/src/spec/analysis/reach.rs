@@ -1,7 +1,13 @@
-//! Whether a `sql` line judges each row of the checked dataset apart from that dataset's other rows.
+//! Decides whether a `sql` expectation validates each row of the checked dataset independently of
+//! its *siblings*, the other rows of that dataset.
+//!
+//! The query returns the keys of the rows that fail. If it reads siblings, a change to one row may
+//! change the verdict of another. The analysis looks only at tokens, and is conservative: a query
+//! that it does not recognise as independent is assumed to read siblings.
 
-use super::tokens::{Language, Token, tokens};
+use super::tokens::{Language, Token, tokenize};
 
+/// The names of SQLite's aggregate functions.
 const AGGREGATES: [&str; 16] = [
     "avg",
     "count",
@@ -20,140 +26,204 @@ const AGGREGATES: [&str; 16] = [
     "sum",
     "total",
 ];
-/// With one of these words, whether a row is returned depends on other rows.
-const COMPARING_ROWS: [&str; 4] = ["over", "limit", "except", "intersect"];
 
-/// Whether the query may read other rows of `dataset` to judge one. If its text leaves a doubt, it may.
-pub(crate) fn reads_sibling_rows(query: &str, dataset: &str, key: &[String]) -> bool {
-    let all = tokens(query, Language::Sql);
-    let outer = without_subqueries(&all);
-    if mentions(&all, dataset).len() > mentions(&outer, dataset).len() {
+/// Keywords that make it depend on other rows whether a row is returned.
+const CROSS_ROW_KEYWORDS: [&str; 4] = ["over", "limit", "except", "intersect"];
+
+/// The tokens that may come directly before the name of a table.
+const TOKENS_BEFORE_TABLE: [&str; 6] = ["from", "join", "in", ",", "(", "."];
+
+/// Returns whether `query` may read other rows of `dataset` to validate one row.
+pub(crate) fn reads_sibling_rows(query: &str, dataset: &str, key_columns: &[String]) -> bool {
+    let tokens = tokenize(query, Language::Sql);
+    let outer_tokens = without_subqueries(&tokens);
+
+    let mention_count = table_mentions(&tokens, dataset).len();
+    let outer_mention_count = table_mentions(&outer_tokens, dataset).len();
+    let is_read_by_subquery = mention_count > outer_mention_count;
+    if is_read_by_subquery {
         return true;
     }
-    outer
+
+    outer_tokens
         .split(|token| token.is("union"))
-        .any(|select| !takes_rows_singly(select, dataset, key))
+        .any(|select| !is_row_independent(select, dataset, key_columns))
 }
 
-/// Whether each result of a `SELECT` without subqueries comes from the one row whose key it has.
-fn takes_rows_singly(select: &[Token], dataset: &str, key: &[String]) -> bool {
-    let [mention] = mentions(select, dataset)[..] else {
+/// Returns whether each result of a `SELECT` without subqueries comes from only one row of
+/// `dataset`, the one whose key the result has.
+fn is_row_independent(select: &[Token], dataset: &str, key_columns: &[String]) -> bool {
+    // A second mention of the dataset may be a self-join.
+    let [table_index] = table_mentions(select, dataset)[..] else {
         return false;
     };
-    if select.iter().any(|token| is_any(token, &COMPARING_ROWS)) {
+    if select.iter().any(|token| token.is_any(&CROSS_ROW_KEYWORDS)) {
         return false;
     }
-    let alias = select[mention + 1..].iter().find(|token| !token.is("as"));
-    // Whether a clause has every key column as an item of its own, and takes it from the dataset.
-    let lists_key = |clause: &[Token]| {
-        key.iter().all(|column| {
-            split_list(clause).into_iter().any(|item| {
-                let item = match item {
-                    [item @ .., keyword, name] if keyword.is("as") && name.is(column) => item,
-                    _ => item,
-                };
-                let name = match item {
-                    [name] => name,
-                    [table, dot, name] if dot.is(".") => {
-                        let is_alias = alias.is_some_and(|alias| alias.is(&table.normal_form()));
-                        if !table.is(dataset) && !is_alias {
-                            return false;
-                        }
-                        name
-                    }
-                    _ => return false,
-                };
-                name.is(column) || name.is("*")
-            })
-        })
+
+    let after_table = &select[table_index + 1..];
+    let table = CheckedTable {
+        name: dataset,
+        alias: after_table.iter().find(|token| !token.is("as")),
+        key_columns,
     };
-    let results = clause(select, "select", &["from"]).unwrap_or_default();
-    let has_modifier = results
-        .first()
-        .is_some_and(|token| is_any(token, &["distinct", "all"]));
-    if !lists_key(&results[usize::from(has_modifier)..]) {
+    if !table.is_key_listed(result_columns(select)) {
         return false;
     }
-    match clause(select, "group", &["having", "order", ";"]) {
-        Some([_by, groups @ ..]) => lists_key(groups),
-        _ => !(0..select.len()).any(|at| is_aggregate(&select[at..])),
+
+    // An aggregate stays within one row only if the query groups by the key.
+    match find_clause(select, "group", &["having", "order", ";"]) {
+        Some([_by, group_columns @ ..]) => table.is_key_listed(group_columns),
+        _ => !calls_aggregate(select),
     }
 }
 
-fn is_any(token: &Token, words: &[&str]) -> bool {
-    words.iter().any(|word| token.is(word))
+/// The checked dataset, as one `SELECT` refers to it.
+struct CheckedTable<'a> {
+    name: &'a str,
+    /// The first token after the table's name that is not `AS`. It is the alias, if there is one.
+    alias: Option<&'a Token>,
+    key_columns: &'a [String],
 }
 
-/// The places at which the dataset may be named as a table.
-fn mentions(tokens: &[Token], dataset: &str) -> Vec<usize> {
-    let is_table = |&at: &usize| {
-        // SQLite takes a text for a name where only a name can stand.
-        let is_text =
-            matches!(&tokens[at], Token::Text(text) if text.eq_ignore_ascii_case(dataset));
-        (tokens[at].is(dataset) || is_text)
-            && is_any(&tokens[at - 1], &["from", "join", "in", ",", "(", "."])
-            && !tokens.get(at + 1).is_some_and(|next| next.is("."))
-    };
-    (1..tokens.len()).filter(is_table).collect()
-}
+impl CheckedTable<'_> {
+    /// Returns whether a comma-separated `list` has each key column of this table as an item.
+    fn is_key_listed(&self, list: &[Token]) -> bool {
+        let items = split_list(list);
+        self.key_columns
+            .iter()
+            .all(|column| items.iter().any(|item| self.selects_column(item, column)))
+    }
 
-/// The tokens, with `()` for each subquery.
-fn without_subqueries(mut tokens: &[Token]) -> Vec<Token> {
-    let mut outer = Vec::new();
-    while let [first, rest @ ..] = tokens {
-        outer.push(first.clone());
-        let is_subquery = first.is("(")
-            && rest
-                .first()
-                .is_some_and(|next| is_any(next, &["select", "with", "values"]));
-        tokens = if is_subquery {
-            &rest[enclosed(rest).len()..]
-        } else {
-            rest
+    /// Returns whether `item` is `column` or `*`, either unqualified or qualified by this table.
+    fn selects_column(&self, item: &[Token], column: &str) -> bool {
+        let expression = match item {
+            [expression @ .., keyword, name] if keyword.is("as") && name.is(column) => expression,
+            _ => item,
         };
+        let name = match expression {
+            [name] => name,
+            [qualifier, dot, name] if dot.is(".") && self.is_named_by(qualifier) => name,
+            _ => return false,
+        };
+        name.is(column) || name.is("*")
     }
-    outer
+
+    /// Returns whether `qualifier` is this table's name or its alias.
+    fn is_named_by(&self, qualifier: &Token) -> bool {
+        let is_alias = self
+            .alias
+            .is_some_and(|alias| alias.is(&qualifier.normal_form()));
+        is_alias || qualifier.is(self.name)
+    }
 }
 
-/// The tokens before the `)` that closes a `(` which came just before them.
-fn enclosed(tokens: &[Token]) -> &[Token] {
+/// Returns the indexes of the tokens that may name `dataset` as a table.
+fn table_mentions(tokens: &[Token], dataset: &str) -> Vec<usize> {
+    let mut indexes = Vec::new();
+    for (index, token) in tokens.iter().enumerate().skip(1) {
+        let names_dataset = match token {
+            // SQLite reads a string literal as a name where only a name is allowed.
+            Token::Text(text) => text.eq_ignore_ascii_case(dataset),
+            _ => token.is(dataset),
+        };
+        let may_be_table = tokens[index - 1].is_any(&TOKENS_BEFORE_TABLE);
+        let qualifies_column = tokens.get(index + 1).is_some_and(|next| next.is("."));
+        if names_dataset && may_be_table && !qualifies_column {
+            indexes.push(index);
+        }
+    }
+    indexes
+}
+
+/// Returns `tokens` with each subquery reduced to its parentheses.
+fn without_subqueries(tokens: &[Token]) -> Vec<Token> {
+    let mut outer_tokens = Vec::new();
+    let mut remaining = tokens;
+    while let [token, rest @ ..] = remaining {
+        outer_tokens.push(token.clone());
+        remaining = rest;
+
+        let query_follows = rest
+            .first()
+            .is_some_and(|next| next.is_any(&["select", "with", "values"]));
+        if token.is("(") && query_follows {
+            let subquery = until_closing_parenthesis(rest);
+            remaining = &rest[subquery.len()..];
+        }
+    }
+    outer_tokens
+}
+
+/// Given the tokens after a `(`, returns those before the matching `)`, or all if there is none.
+fn until_closing_parenthesis(tokens: &[Token]) -> &[Token] {
     let mut depth = 0;
-    let end = tokens.iter().position(|token| {
-        depth += nesting(token);
-        depth < 0
-    });
-    &tokens[..end.unwrap_or(tokens.len())]
+    for (index, token) in tokens.iter().enumerate() {
+        depth += depth_change(token);
+        if depth < 0 {
+            return &tokens[..index];
+        }
+    }
+    tokens
 }
 
-fn nesting(token: &Token) -> i32 {
-    i32::from(token.is("(")) - i32::from(token.is(")"))
+/// Returns how `token` changes the number of open parentheses.
+fn depth_change(token: &Token) -> i32 {
+    if token.is("(") {
+        1
+    } else if token.is(")") {
+        -1
+    } else {
+        0
+    }
 }
 
-/// The items of a list, split at the commas outside parentheses.
+/// Splits a list into its items, at the commas outside parentheses.
 fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
     let mut depth = 0;
     let items = tokens.split(|token| {
-        depth += nesting(token);
+        depth += depth_change(token);
         depth == 0 && token.is(",")
     });
     items.collect()
 }
 
-/// The tokens between the word `start` and the first of `ends`.
-fn clause<'t>(tokens: &'t [Token], start: &str, ends: &[&str]) -> Option<&'t [Token]> {
-    let rest = &tokens[tokens.iter().position(|token| token.is(start))? + 1..];
-    rest.split(|token| is_any(token, ends)).next()
+/// Returns the tokens between `SELECT` and `FROM`, without a leading `DISTINCT` or `ALL`.
+fn result_columns(select: &[Token]) -> &[Token] {
+    let clause = find_clause(select, "select", &["from"]).unwrap_or_default();
+    match clause {
+        [modifier, columns @ ..] if modifier.is_any(&["distinct", "all"]) => columns,
+        _ => clause,
+    }
 }
 
-/// Whether the tokens start with a call of an aggregate function.
-fn is_aggregate(tokens: &[Token]) -> bool {
-    let [function, open, rest @ ..] = tokens else {
+/// Returns the tokens after the first `keyword`, up to the first of `terminators` or the end.
+fn find_clause<'t>(
+    tokens: &'t [Token],
+    keyword: &str,
+    terminators: &[&str],
+) -> Option<&'t [Token]> {
+    let keyword_index = tokens.iter().position(|token| token.is(keyword))?;
+    let rest = &tokens[keyword_index + 1..];
+    rest.split(|token| token.is_any(terminators)).next()
+}
+
+fn calls_aggregate(tokens: &[Token]) -> bool {
+    (0..tokens.len()).any(|index| starts_with_aggregate_call(&tokens[index..]))
+}
+
+fn starts_with_aggregate_call(tokens: &[Token]) -> bool {
+    let [function, parenthesis, rest @ ..] = tokens else {
         return false;
     };
-    if !open.is("(") || !is_any(function, &AGGREGATES) {
+    if !parenthesis.is("(") || !function.is_any(&AGGREGATES) {
         return false;
     }
-    let compares_arguments =
-        is_any(function, &["min", "max"]) && split_list(enclosed(rest)).len() > 1;
-    !compares_arguments
+
+    // With several arguments, `min` and `max` are scalar functions that compare those arguments.
+    if function.is_any(&["min", "max"]) {
+        let arguments = split_list(until_closing_parenthesis(rest));
+        return arguments.len() <= 1;
+    }
+    true
 }

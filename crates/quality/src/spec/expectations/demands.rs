@@ -1,5 +1,7 @@
-//! What the expectation behind a finding demands and reads. Acceptances depend on both.
+//! Works out what the expectation behind a finding demands, and what it reads. Both decide whether
+//! an acceptance of the finding still holds.
 //!
+//! An *expectation* is a one-line check in the project file, made of one or more *assertions*.
 //! A finding names its rule and not its expectation. So where several assertions share a rule
 //! name, all of them are taken together.
 
@@ -121,7 +123,7 @@ fn assertion_strictness(expectation: &ParsedExpectation, assertion: &Assertion) 
         }
         Assertion::Query => {
             let sql = expectation.options.sql.as_deref().unwrap_or_default();
-            Strictness::of_query(sql, Language::Sql, &expectation.queried_datasets())
+            Strictness::from_query(sql, Language::Sql, &expectation.queried_datasets())
         }
     }
 }
@@ -131,7 +133,7 @@ fn value_strictness(test: &ValueTest) -> Strictness {
         ValueTest::Type(column_type) => type_strictness(column_type).on("type"),
         ValueTest::Range { bounds, .. } => range_strictness(bounds).on("value"),
         ValueTest::Length(bounds) => range_strictness(bounds).on("length"),
-        ValueTest::Pattern(pattern) => Strictness::of_pattern(pattern).on("pattern"),
+        ValueTest::Pattern(pattern) => Strictness::from_pattern(pattern).on("pattern"),
         ValueTest::Values(values) => Strictness::one_of(values).on("values"),
         ValueTest::Reference { dataset, column } => Strictness::Dataset(dataset.clone())
             .on(column.as_deref().unwrap_or_default())
