@@ -45,7 +45,7 @@ pub enum PendingReason {
     },
     /// This input has lost all of its rows for the partition, which is to be removed.
     GoneFromInput(usize),
-    /// The partition was built provisionally.
+    /// The partition was built before its period was over, or its inputs were complete through it.
     Provisional(Provisional),
     /// This input holds back rows of the partition, or did when the partition was built.
     HeldBack(usize),
@@ -57,7 +57,8 @@ pub enum PendingReason {
     GateShut(usize),
     /// The node's options or query have changed since the partition was built.
     NewLogic,
-    /// They have changed, but the rule `never` keeps the partition as it is until a backfill.
+    /// The node's options or query have changed, but the rule `never` keeps the partition as it is
+    /// until a backfill.
     KeptWithOldLogic,
     /// The partition was built without the gate that this input has now.
     NewGate(usize),

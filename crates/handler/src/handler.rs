@@ -59,7 +59,8 @@ pub trait Handler: Any + Send + Sync {
 
     /// Returns a digest of the outside world's state, and changes nothing. It may block.
     ///
-    /// The node is due if the digest differs from the [`Outcome::observed`] of its last success.
+    /// The node is due if the digest differs from `observed` in the [`Outcome::validity`] of its
+    /// last success.
     ///
     /// # Errors
     /// An error makes the node due, so that a job reports what is wrong.

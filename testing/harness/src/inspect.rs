@@ -72,7 +72,7 @@ impl Scratch {
         status.unwrap().unwrap()
     }
 
-    /// Returns a check's standing findings, each after the key of its row.
+    /// Returns a check's current findings, each after the key of its row.
     pub fn findings(&self, check: &str) -> Vec<(String, Finding)> {
         let mut findings = Vec::new();
         for entity in entities(&self.reader(check)) {
@@ -83,7 +83,7 @@ impl Scratch {
         findings
     }
 
-    /// Returns each of a check's standing findings as `KEY RULE VALUE`.
+    /// Returns each of a check's current findings as `KEY RULE VALUE`.
     pub fn finding_lines(&self, check: &str) -> Vec<String> {
         let mut lines = Vec::new();
         for (key, finding) in self.findings(check) {

@@ -1,4 +1,5 @@
-//! Stores nodes and edges, and has the routes that write them.
+//! The stand-in's *instances*, which is what Cognite Data Fusion (CDF) calls nodes and edges, and
+//! the routes that write them.
 //!
 //! Each view keeps its own copy of an instance's properties. A deleted instance stays as a
 //! *tombstone*, which has a `deletedTime`, so that a sync can report it.

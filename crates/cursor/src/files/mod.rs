@@ -21,7 +21,7 @@ use crate::{Cursor, kinds};
 
 /// The files that a source has applied, and the options that it read them under.
 ///
-/// The source chooses two types. A `FileStamp` is what the file system says of a file, and changes with
+/// The source chooses two types. A `Stamp` is what the file system says of a file, and changes with
 /// any write. A `Census` counts the types of a column's cells.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,4 +1,8 @@
 //! All that the plan knows of one node. Most rules of the plan are methods of [`NodeContext`].
+//!
+//! A node's *completeness* is the time through which its data reflects its *origins*, which are the
+//! nodes that bring data in. Its *logic* is a digest of its options. A *tick* is a time at which
+//! its schedule fires.
 
 use plimsoll_contract::{Completeness, Digest, Job, JobId, NodeState, Timestamp, Version};
 
@@ -109,7 +113,7 @@ impl<'a> NodeContext<'a> {
 
     /// Whether a change to the node's external data, or a push, can make it due.
     ///
-    /// A scheduled source normally waits for its tick, but a run polls that too.
+    /// A scheduled source normally waits for its tick, but `plimsoll run` polls it regardless.
     pub(super) fn reacts_to_external_data(&self) -> bool {
         let is_polled_by_run =
             self.node.is_source && !self.is_manual() && matches!(self.mode, PlanMode::Run(_));

@@ -154,11 +154,14 @@ impl RunningJob {
         Ok(())
     }
 
-    /// Keeps each earlier job's view of the inputs for as long as it stands in for a held row.
+    /// Keeps each earlier job's snapshot of the inputs for as long as it stands in for a held row.
     fn keep_needed_views(&self, inputs: &BTreeMap<String, InputReader>, outcome: &mut Outcome) {
         outcome.withheld.snapshots_in_use.clear();
         for (index, view) in self.job().spec.scope.earlier_snapshots.iter().enumerate() {
-            if inputs.values().any(|input| input.needs_earlier_view(index)) {
+            if inputs
+                .values()
+                .any(|input| input.needs_earlier_snapshot(index))
+            {
                 outcome.withheld.snapshots_in_use.push(view.clone());
             }
         }

@@ -21,9 +21,9 @@ pub(super) struct PinnedGate {
 
 impl PinnedGate {
     /// Returns whether a row gets through. One that was not checked never does.
-    fn admits(&self, standing: VerdictStatus) -> bool {
-        standing == VerdictStatus::Passes
-            || (standing == VerdictStatus::Fails && self.rule.lets_failures_through())
+    fn admits(&self, status: VerdictStatus) -> bool {
+        status == VerdictStatus::Passes
+            || (status == VerdictStatus::Fails && self.rule.lets_failures_through())
     }
 }
 
@@ -40,10 +40,10 @@ impl GateTally {
         self.passed_despite_findings += other.passed_despite_findings;
     }
 
-    fn count(&mut self, gate: &PinnedGate, standing: VerdictStatus) {
-        if !gate.admits(standing) {
+    fn count(&mut self, gate: &PinnedGate, status: VerdictStatus) {
+        if !gate.admits(status) {
             self.quarantined += 1;
-        } else if standing != VerdictStatus::Passes {
+        } else if status != VerdictStatus::Passes {
             self.passed_despite_findings += 1;
         }
     }
@@ -149,12 +149,12 @@ impl InputReader {
             return Ok(tally);
         };
         let keys: Vec<_> = entities.iter().map(|entity| entity.key.clone()).collect();
-        let mut standings = self.standings(gate, &keys)?.into_iter();
+        let mut verdict_statuses = self.verdict_statuses(gate, &keys)?.into_iter();
         entities.retain(|_| {
             // The store answers for every key. If it did not, the gate would fail closed.
-            let standing = standings.next().unwrap_or(VerdictStatus::Unchecked);
-            tally.count(gate, standing);
-            gate.admits(standing)
+            let status = verdict_statuses.next().unwrap_or(VerdictStatus::Unchecked);
+            tally.count(gate, status);
+            gate.admits(status)
         });
         Ok(tally)
     }
@@ -169,8 +169,8 @@ impl InputReader {
         let Some(gate) = &self.gate else {
             return Ok(());
         };
-        for (row, standing) in rows.iter_mut().zip(self.standings(gate, keys)?) {
-            if !gate.admits(standing) {
+        for (row, status) in rows.iter_mut().zip(self.verdict_statuses(gate, keys)?) {
+            if !gate.admits(status) {
                 *row = None;
             }
         }
@@ -220,19 +220,19 @@ impl InputReader {
         Ok(None)
     }
 
-    fn standings(
+    fn verdict_statuses(
         &self,
         gate: &PinnedGate,
         keys: &[String],
     ) -> Result<Vec<VerdictStatus>, JobError> {
         let store = self.live_store()?;
         let verdicts = store.get(&gate.rule.check, gate.version, keys)?;
-        let standings = verdicts.iter().map(|verdict| {
+        let verdict_statuses = verdicts.iter().map(|verdict| {
             verdict
                 .as_ref()
                 .map_or(VerdictStatus::Passes, VerdictStatus::from_row)
         });
-        Ok(standings.collect())
+        Ok(verdict_statuses.collect())
     }
 
     fn open_verdicts(&self, gate: &PinnedGate) -> Result<Self, JobError> {

@@ -4,8 +4,9 @@
 //! version that is complete. A row that last changed after it is *held*.
 //!
 //! A held row must not vanish from what was delivered before. So the plan also gives the *earlier
-//! views* of the inputs that previous jobs had, and the newest view in which the row was not held
-//! supplies a *stand-in* for it. Stand-ins go into the reader's overlay.
+//! snapshots* of the inputs, as previous jobs saw them. The newest snapshot in which the row was
+//! not held supplies a *stand-in* for it. Stand-ins go into the reader's overlay, which holds the
+//! rows that it returns in place of the stored ones.
 
 use std::collections::BTreeSet;
 
@@ -20,14 +21,14 @@ pub(super) struct Hold {
     pub(super) horizon: Version,
     /// How many rows are held, of those that the job would read.
     pub(super) count: u64,
-    /// The indexes in [`Scope::sent`] of the earlier views in which some held row was last seen,
-    /// whichever partition that row is in.
-    needed_views: BTreeSet<usize>,
+    /// The indexes in [`Scope::earlier_snapshots`] of the snapshots in which some held row was last
+    /// seen, whichever partition that row is in.
+    needed_snapshots: BTreeSet<usize>,
 }
 
 /// The input as an earlier job saw it.
-struct EarlierView {
-    /// The view's index in [`Scope::sent`].
+struct EarlierSnapshot {
+    /// The snapshot's index in [`Scope::earlier_snapshots`].
     index: usize,
     reader: InputReader,
     /// The last version whose rows that job let through.
@@ -49,13 +50,13 @@ impl InputReader {
         let mut hold = Hold {
             horizon,
             count: 0,
-            needed_views: BTreeSet::new(),
+            needed_snapshots: BTreeSet::new(),
         };
 
-        let views = self.earlier_views_newest_first(scope)?;
-        if !views.is_empty() {
+        let snapshots = self.earlier_snapshots_newest_first(scope)?;
+        if !snapshots.is_empty() {
             for version in horizon.0 + 1..=self.version.0 {
-                self.hold_changes_of(Version(version), &views, &mut hold)?;
+                self.hold_changes_of(Version(version), &snapshots, &mut hold)?;
             }
         } else if horizon < self.version {
             // With no earlier job to pin it, the change feed may not go back to the horizon.
@@ -66,35 +67,38 @@ impl InputReader {
         Ok(self)
     }
 
-    /// Returns whether a held row was last seen in the earlier view with this index.
-    pub(crate) fn needs_earlier_view(&self, index: usize) -> bool {
+    /// Returns whether a held row was last seen in the earlier snapshot with this index.
+    pub(crate) fn needs_earlier_snapshot(&self, index: usize) -> bool {
         let hold = self.hold.as_ref();
-        hold.is_some_and(|hold| hold.needed_views.contains(&index))
+        hold.is_some_and(|hold| hold.needed_snapshots.contains(&index))
     }
 
-    fn earlier_views_newest_first(&self, scope: &Scope) -> Result<Vec<EarlierView>, JobError> {
+    fn earlier_snapshots_newest_first(
+        &self,
+        scope: &Scope,
+    ) -> Result<Vec<EarlierSnapshot>, JobError> {
         let name = &self.name;
-        let mut views = Vec::new();
-        for (index, view) in scope.earlier_snapshots.iter().enumerate().rev() {
+        let mut snapshots = Vec::new();
+        for (index, snapshot) in scope.earlier_snapshots.iter().enumerate().rev() {
             // A row from before the gate was added has no verdict, so it cannot stand in.
-            let Some(reader) = self.open_whole_at(&view.inputs)? else {
+            let Some(reader) = self.open_whole_at(&snapshot.inputs)? else {
                 break;
             };
-            let horizon = view
+            let horizon = snapshot
                 .released_versions
                 .get(name)
                 .copied()
                 .unwrap_or(reader.version);
             if horizon > EMPTY_VERSION {
-                views.push(EarlierView {
+                snapshots.push(EarlierSnapshot {
                     index,
                     reader,
                     horizon,
-                    has_old_rules: view.gate_rules.get(name) != scope.gate_rules.get(name),
+                    has_old_rules: snapshot.gate_rules.get(name) != scope.gate_rules.get(name),
                 });
             }
         }
-        Ok(views)
+        Ok(snapshots)
     }
 
     fn count_rows_newer_than(&self, horizon: Version) -> Result<u64, JobError> {
@@ -114,7 +118,7 @@ impl InputReader {
     fn hold_changes_of(
         &mut self,
         version: Version,
-        views: &[EarlierView],
+        snapshots: &[EarlierSnapshot],
         hold: &mut Hold,
     ) -> Result<(), JobError> {
         let mut next = Some(FeedPosition::default());
@@ -136,38 +140,38 @@ impl InputReader {
                 }
             }
 
-            for view in views {
-                held = self.take_stand_ins(held, view, hold)?;
+            for snapshot in snapshots {
+                held = self.take_stand_ins(held, snapshot, hold)?;
             }
             hold.count += held.iter().filter(|held| held.is_in_range).count() as u64;
         }
         Ok(())
     }
 
-    /// Takes stand-ins from one earlier view, and returns the keys that were held or unknown there.
+    /// Takes stand-ins from one snapshot, and returns the keys that were held or unknown there.
     fn take_stand_ins(
         &mut self,
         held: Vec<HeldKey>,
-        view: &EarlierView,
+        snapshot: &EarlierSnapshot,
         hold: &mut Hold,
     ) -> Result<Vec<HeldKey>, JobError> {
         let keys: Vec<_> = held.iter().map(|held| held.key.clone()).collect();
         let store = self.live_store()?;
-        let locations = store.locate(&self.name, view.reader.version, &keys)?;
-        let mut rows = view.reader.get(&keys)?;
+        let locations = store.locate(&self.name, snapshot.reader.version, &keys)?;
+        let mut rows = snapshot.reader.get(&keys)?;
         // Only a row's latest state has a verdict under today's rules, so that one must pass too.
-        if view.has_old_rules {
+        if snapshot.has_old_rules {
             self.clear_gated_rows(&keys, &mut rows)?;
         }
 
         let mut unresolved = Vec::new();
         for ((held, location), row) in held.into_iter().zip(locations).zip(rows) {
-            let Some(location) = location.filter(|location| location.version <= view.horizon)
+            let Some(location) = location.filter(|location| location.version <= snapshot.horizon)
             else {
                 unresolved.push(held);
                 continue;
             };
-            hold.needed_views.insert(view.index);
+            hold.needed_snapshots.insert(snapshot.index);
 
             if let Some(row) = row
                 && self.is_in_range(location.partition)

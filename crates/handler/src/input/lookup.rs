@@ -42,7 +42,8 @@ impl InputReader {
     }
 
     /// Returns, for each value, the rows that the job sees and whose cell in `column` has the same
-    /// [common form](ColumnType::common_form). It returns at least `enough` of them, or else all.
+    /// [comparison form](ColumnType::comparison_form). It returns at least `enough` of them, or
+    /// else all.
     pub fn find(
         &self,
         column: usize,

@@ -65,9 +65,9 @@ impl SourceStream<'_> {
 impl Streams<'_> {
     /// Calls `load_stream` for each named stream, and returns an outcome with their cursors.
     ///
-    /// A stream that fails is a warning, and the others go on. After [`StreamHealth::LIMIT`]
-    /// failures in a row it is *stopped*: it is tried about once a day, until it succeeds or
-    /// someone resumes the node.
+    /// A stream that fails is a warning, and the others go on. After
+    /// [`StreamHealth::MAX_FAILURES`] failures in a row it is *stopped*: it is tried about once a
+    /// day, until it succeeds or someone resumes the node.
     ///
     /// # Errors
     /// Fails if no stream succeeds, or in a backfill if any stream fails. Also fails if the stored

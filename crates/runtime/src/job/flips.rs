@@ -1,5 +1,5 @@
 //! Finds the verdicts that a check's job *flips*: those of rows that it had validated before, and
-//! whose standing changes. A flip reaches the check's readers under any invalidation policy.
+//! whose status changes. A flip reaches the check's readers under any invalidation policy.
 
 use plimsoll_contract::{FlippedPartitions, JobError, Row, VerdictStatus, Version};
 use plimsoll_graph::{Dag, Node};
@@ -42,7 +42,7 @@ pub(crate) fn flipped_partitions(
         let old_verdicts = store.get(check, state.version, &keys)?;
         let mut changed = Vec::new();
         for ((_, change), old_verdict) in page.into_iter().zip(old_verdicts) {
-            if standing(change.row.as_ref()) != standing(old_verdict.as_ref()) {
+            if verdict_status(change.row.as_ref()) != verdict_status(old_verdict.as_ref()) {
                 changed.push(change.key);
             }
         }
@@ -72,8 +72,8 @@ fn partitions_of_lasting_rows(
     Ok(partitions)
 }
 
-/// Returns the standing of a row with this verdict. A row with no verdict has no findings.
-fn standing(verdict: Option<&Row>) -> VerdictStatus {
+/// Returns the status of a row with this verdict. A row with no verdict has no findings.
+fn verdict_status(verdict: Option<&Row>) -> VerdictStatus {
     verdict.map_or(VerdictStatus::Passes, VerdictStatus::from_row)
 }
 

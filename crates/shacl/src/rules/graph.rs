@@ -79,7 +79,7 @@ impl<'a> RuleGraph<'a> {
     /// Forgets all inferences, so that later lookups read the base graph again.
     ///
     /// Returns `false`, and forgets nothing, if the shapes select targets by query or depend on
-    /// time or chance. See [`NodeValidator::forget`](crate::NodeValidator::forget).
+    /// time or chance. See [`clear_caches`](crate::NodeValidator::clear_caches).
     pub fn forget(&self) -> bool {
         if self.shapes.query_target_count > 0 || self.shapes.constants.is_volatile {
             return false;

@@ -1,5 +1,5 @@
 //! A query's algebra, with variables as slot numbers, and what can be known about those variables
-//! before the query runs.
+//! before the query runs. A variable's *slot* is its index in a row of values.
 //!
 //! The patterns of `EXISTS` are not in the tree. They are in a list beside it, which is the
 //! `exists` argument of the functions here, and an expression refers to one by its index.

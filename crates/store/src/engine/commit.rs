@@ -100,7 +100,7 @@ impl Transaction<'_> {
         let mut newest = reported.map(Timestamp::as_millisecond);
         if reported.is_none() {
             for (name, version) in &job.spec.inputs {
-                // An input that holds entities back has been read only up to its horizon.
+                // An input that holds entities back has been read only up to its released version.
                 let version = job
                     .spec
                     .scope

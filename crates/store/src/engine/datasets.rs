@@ -26,8 +26,8 @@ impl DatasetReader for SqlStore {
         limit: u32,
     ) -> Result<Vec<Entity>, StoreError> {
         self.read(|tx| {
-            let at = tx.readable_version(name, version)?;
-            tx.db.scan(at, after, limit)
+            let dataset = tx.readable_version(name, version)?;
+            tx.db.scan(dataset, after, limit)
         })
     }
 
@@ -39,8 +39,8 @@ impl DatasetReader for SqlStore {
         count: u32,
     ) -> Result<Option<String>, StoreError> {
         self.read(|tx| {
-            let at = tx.readable_version(name, version)?;
-            tx.db.nth_key_after(at, after, count)
+            let dataset = tx.readable_version(name, version)?;
+            tx.db.nth_key_after(dataset, after, count)
         })
     }
 
@@ -70,8 +70,8 @@ impl DatasetReader for SqlStore {
         limit: u32,
     ) -> Result<Vec<(FeedPosition, Change)>, StoreError> {
         self.read(|tx| {
-            let at = tx.version_with_change_feed(name, version)?;
-            tx.db.changes(at, after, limit)
+            let dataset = tx.version_with_change_feed(name, version)?;
+            tx.db.changes(dataset, after, limit)
         })
     }
 
@@ -88,9 +88,9 @@ impl DatasetReader for SqlStore {
         limit: u32,
     ) -> Result<Vec<Entity>, StoreError> {
         self.read(|tx| {
-            let at = tx.readable_version(name, version)?;
-            match tx.find_partition(at.node, partition)? {
-                Some(partition) => tx.db.scan_partition(at, partition, after, limit),
+            let dataset = tx.readable_version(name, version)?;
+            match tx.find_partition(dataset.node, partition)? {
+                Some(partition) => tx.db.scan_partition(dataset, partition, after, limit),
                 None => Ok(Vec::new()),
             }
         })
@@ -119,8 +119,8 @@ impl DatasetReader for SqlStore {
         limit: usize,
     ) -> Result<Vec<Vec<Entity>>, StoreError> {
         self.read(|tx| {
-            let at = tx.readable_version(name, version)?;
-            tx.find_by_values(at, column, values, limit)
+            let dataset = tx.readable_version(name, version)?;
+            tx.find_by_values(dataset, column, values, limit)
         })
     }
 }
@@ -205,12 +205,12 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) fn dataset_info(&self, at: DatasetVersion) -> Result<DatasetInfo> {
-        if at.version == Version(0) {
+    pub(super) fn dataset_info(&self, dataset: DatasetVersion) -> Result<DatasetInfo> {
+        if dataset.version == Version(0) {
             return Ok(DatasetInfo::default());
         }
         let mut row: ResultRow =
-            self.query_one(sql::SELECT_VERSION, values![at.node, at.version])?;
+            self.query_one(sql::SELECT_VERSION, values![dataset.node, dataset.version])?;
         Ok(DatasetInfo {
             schema: row.read_json()?,
             len: row.read::<i64>()?.unsigned_abs(),

@@ -26,8 +26,12 @@ pub(super) struct ColumnIndex {
 
 impl Transaction<'_> {
     /// Returns the index of a column, if it covers the version.
-    pub(super) fn ready_index(&self, at: DatasetVersion, column: usize) -> Result<Option<IndexId>> {
-        let values = values![at.node, column as i64, at.version];
+    pub(super) fn ready_index(
+        &self,
+        dataset: DatasetVersion,
+        column: usize,
+    ) -> Result<Option<IndexId>> {
+        let values = values![dataset.node, column as i64, dataset.version];
         self.query_optional(sql::SELECT_READY_INDEX, values)
     }
 
@@ -43,8 +47,8 @@ impl Transaction<'_> {
         let mut postings = Vec::new();
         let mut change_count = 0;
         while version <= goal.version && change_count < CHANGES_PER_BATCH {
-            let at = DatasetVersion { node, version };
-            let page = self.db.changes(at, position, CHANGES_PER_PAGE)?;
+            let dataset = DatasetVersion { node, version };
+            let page = self.db.changes(dataset, position, CHANGES_PER_PAGE)?;
             change_count += page.len();
             for (change_position, change) in &page {
                 position = *change_position;
@@ -75,18 +79,18 @@ impl Transaction<'_> {
     /// Returns, for each value, up to `limit` entities that have it in the column.
     pub(super) fn find_by_values(
         &self,
-        at: DatasetVersion,
+        dataset: DatasetVersion,
         column: usize,
         values: &[String],
         limit: usize,
     ) -> Result<Vec<Vec<Entity>>> {
-        let Some(index) = self.ready_index(at, column)? else {
+        let Some(index) = self.ready_index(dataset, column)? else {
             return Err(DbError::message(
                 "a column was searched before it was indexed",
             ));
         };
         let hashes: Vec<i64> = values.iter().map(|value| hash(value)).collect();
-        let mut found = self.db.find_by_hash(at, index, &hashes, limit)?;
+        let mut found = self.db.find_by_hash(dataset, index, &hashes, limit)?;
 
         for (value, entities) in values.iter().zip(&mut found) {
             let wanted = ColumnType::comparison_form(value);
@@ -100,7 +104,7 @@ impl Transaction<'_> {
             // Another value has the same hash, and its entities may have used up the limit.
             let candidates = self
                 .db
-                .find_by_hash(at, index, &[hash(value)], usize::MAX)?;
+                .find_by_hash(dataset, index, &[hash(value)], usize::MAX)?;
             let matches = candidates.into_iter().flatten().filter(has_value);
             *entities = matches.take(limit).collect();
         }

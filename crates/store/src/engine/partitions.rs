@@ -141,8 +141,8 @@ impl Transaction<'_> {
     /// The state must have the node's last success already.
     pub(super) fn read_partitions_into(&self, node: NodeId, state: &mut NodeState) -> Result<()> {
         let last_success = state.last_success.as_ref().map_or(JobId(0), |job| job.id);
-        let mut stale = self.stale_inputs_by_partition(node, last_success)?;
-        state.pending_changes = stale.remove(&NO_PARTITION).unwrap_or_default();
+        let mut pending = self.stale_inputs_by_partition(node, last_success)?;
+        state.pending_changes = pending.remove(&NO_PARTITION).unwrap_or_default();
 
         for mut row in self.query_all::<ResultRow>(sql::SELECT_STATES, values![node])? {
             let window = Window::new(row.read()?, row.read()?);
@@ -152,11 +152,11 @@ impl Transaction<'_> {
             let id: PartitionId = row.read()?;
 
             if len > 0 {
-                let filled = PartitionSize::new(window, len.unsigned_abs(), filled_since);
-                state.partition_sizes.push(filled);
+                let size = PartitionSize::new(window, len.unsigned_abs(), filled_since);
+                state.partition_sizes.push(size);
             }
             if let Some(mut build) = build {
-                build.pending_changes = stale.remove(&id).unwrap_or_default();
+                build.pending_changes = pending.remove(&id).unwrap_or_default();
                 state.builds.push(build);
             }
         }
@@ -168,7 +168,7 @@ fn describe_build(job: &Job, partition: &Partition, outcome: &Outcome) -> Partit
     let scope = &job.spec.scope;
     let mut build = PartitionBuild::new(partition.window, job.spec.logic.clone(), job.queued_at);
 
-    // An input that holds entities back has been read only up to its horizon.
+    // An input that holds entities back has been read only up to its released version.
     build.read_versions.clone_from(&job.spec.inputs);
     build.read_versions.extend(scope.released_versions.clone());
     build.held_inputs = scope

@@ -10,8 +10,8 @@ use super::transaction::Transaction;
 use crate::db::{DatasetVersion, NodeId, Result, ResultRow, values};
 use crate::sql::pruning as sql;
 
-/// The most jobs that a node keeps just because they are recent. Of the recent jobs before those,
-/// it keeps the last of each day, so that a busy check has a history too.
+/// The most jobs that a node keeps just because they are recent. Beyond that many, it keeps only
+/// the last recent job of each day, so that a busy check has a history too.
 const MAX_RECENT_JOBS: u32 = 1000;
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
@@ -147,13 +147,13 @@ impl Transaction<'_> {
 /// version if entities are held back, now or in what earlier jobs have sent.
 fn oldest_version_read(job: &Job, dataset: &str, current: Version) -> Version {
     let scope = &job.spec.scope;
-    let earlier_views = scope
+    let earlier_snapshots = scope
         .earlier_snapshots
         .iter()
-        .flat_map(|view| [&view.inputs, &view.released_versions]);
+        .flat_map(|snapshot| [&snapshot.inputs, &snapshot.released_versions]);
 
     let mut oldest = current;
-    for versions in earlier_views.chain([&scope.released_versions]) {
+    for versions in earlier_snapshots.chain([&scope.released_versions]) {
         if let Some(&version) = versions.get(dataset) {
             oldest = oldest.min(version);
         }

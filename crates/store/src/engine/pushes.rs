@@ -1,5 +1,6 @@
-//! Keeps what has been pushed to a node, until a job of that node has taken it.
+//! Keeps what has been pushed to a node, until a job of that node has consumed it.
 //!
+//! A *push* is a body of rows that a sender has posted to a source. It waits in the node's *inbox*.
 //! A push's position is the number of bytes up to its end, counted from when the node's inbox was
 //! last empty. So the size of the inbox follows from its first and last positions.
 
@@ -63,7 +64,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Deletes the pushes that a committing job has taken.
+    /// Deletes the pushes that a committing job has consumed.
     pub(super) fn delete_pushes_through(&self, node: NodeId, position: u64) -> Result<()> {
         self.execute(sql::DELETE_THROUGH, values![node, position.cast_signed()])?;
         let oldest_left = self.query_optional(sql::SELECT_OLDEST_TIME, values![node])?;
@@ -75,7 +76,7 @@ impl FromRow for StoredPush {
     fn from_row(mut row: ResultRow) -> Result<Self> {
         let position = row.read::<i64>()?.unsigned_abs();
         let received_at = row.read()?;
-        // It was stored from a valid time. Were it damaged, 1970 would promise no completeness.
+        // A damaged time falls back to 1970, which is safe because it promises no completeness.
         let complete_through = Timestamp::from_microsecond(row.read()?).unwrap_or_default();
         let body = row.read()?;
         Ok(Self {

@@ -96,9 +96,9 @@ impl Transaction<'_> {
             let changed_at = row.read()?;
             let changed_partition_start = row.read()?;
 
-            let mut stale = PendingChange::new(input, changed_at, changed_partition_start);
-            stale.version = row.read()?;
-            by_partition.entry(partition).or_default().push(stale);
+            let mut change = PendingChange::new(input, changed_at, changed_partition_start);
+            change.version = row.read()?;
+            by_partition.entry(partition).or_default().push(change);
         }
         Ok(by_partition)
     }

@@ -81,7 +81,7 @@ pub trait DatasetReader: Send + Sync {
     -> Result<bool, StoreError>;
 
     /// Returns, for each value, up to `limit` entities whose cell in `column` has the same
-    /// [common form](plimsoll_contract::ColumnType::common_form) as the value.
+    /// [comparison form](plimsoll_contract::ColumnType::comparison_form) as the value.
     ///
     /// # Errors
     /// Fails if the column's index does not cover `version` yet.

@@ -13,7 +13,7 @@ pub trait DependencyStore: Send + Sync {
     /// Stores dependencies of rows in the job's dataset.
     ///
     /// They are stored at once, even if the job then fails. They stay until a commit declares them
-    /// [outdated](plimsoll_contract::Outcome::outdated).
+    /// [obsolete](plimsoll_contract::ObsoleteDependencies).
     fn add_dependencies(
         &self,
         lease: Lease,

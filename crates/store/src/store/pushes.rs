@@ -7,8 +7,8 @@ use crate::{DocumentEdit, StoreError};
 /// How many bytes of pushes may wait for one node before further pushes are refused.
 pub const MAX_INBOX_BYTES: u64 = 1 << 30;
 
-/// Holds what senders have pushed to a node, until a job of that node commits it as
-/// [taken](plimsoll_contract::Outcome::taken).
+/// Holds what senders have pushed to a node, until a job of that node has consumed it. The job
+/// says so with `last_consumed_push` in [`Outcome::commit`](plimsoll_contract::Outcome::commit).
 pub trait PushInbox: Send + Sync {
     /// Adds a push to a node's inbox and makes `edits`, in one transaction.
     ///

@@ -2,6 +2,8 @@
 //!
 //! These depend on more than one node, such as a range of partitions on an input that has none, so
 //! they are validated once the whole graph is known.
+//!
+//! A dataset's *completeness* is the time through which it reflects everything in its sources.
 
 use std::collections::HashSet;
 
@@ -37,8 +39,8 @@ pub(super) fn validate(dag: &Dag, locator: Locator<'_>) -> Result<(), ProjectErr
     Ok(())
 }
 
-/// Returns the nodes that are paused by an error, and all below them. Some of the edges above
-/// these may not have been found.
+/// Returns the nodes that are paused by an error, and all that are downstream of them. A broken
+/// node may not have declared all its inputs, so what is upstream of these is not fully known.
 fn nodes_with_uncertain_upstream(dag: &Dag) -> HashSet<String> {
     let mut broken = Vec::new();
     for node in dag.nodes() {
