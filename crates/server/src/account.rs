@@ -1,4 +1,4 @@
-//! One project that a server serves, with a short-lived cache of how its nodes stand.
+//! One project that a server serves, with a short-lived cache of the state of its nodes.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -38,8 +38,8 @@ impl Account {
         }
     }
 
-    /// Returns how the nodes stand. It must be called on a blocking thread of the async runtime. `surveyed_at` is asked once the
-    /// store has been read.
+    /// Returns the current state of the account's nodes. It must be called on a blocking thread of
+    /// the async runtime.
     pub(crate) fn survey(&self) -> Result<Arc<Survey>, RunError> {
         // The lock is held throughout, so that concurrent requests share one new survey.
         let cache = self.cached_survey.lock();
@@ -72,7 +72,8 @@ impl CachedSurvey {
 }
 
 /// Surveys a project from its store alone, since looking at sources is the orchestrator's work.
-/// It must be called on a blocking thread of the async runtime.
+/// It must be called on a blocking thread of the async runtime. `surveyed_at` is called after the
+/// store has been read.
 pub(crate) fn survey_stored_state(
     project: Arc<Project>,
     store: &Arc<dyn Store>,

@@ -1,7 +1,7 @@
-//! Reads the fields of a payload.
+//! Reads the fields of a payload: the JSON request that a workflow in Cognite Data Fusion sends.
 //!
-//! Workflows are loose about these. A name may be in snake case or camel case, a number or a list
-//! may come as text, and a field that is null or empty counts as missing.
+//! Parsing is lenient. A name may be in snake case or camel case, a number or a list may come as
+//! text, and a field that is null or empty counts as missing.
 
 use std::sync::Arc;
 

@@ -23,7 +23,7 @@ pub(super) fn data_product_sync(call: &Call<'_>, payload: Payload<'_>) -> Result
     let synced = products::sync(&project, &*store, payload.flag("force")?)?;
 
     // A server's orchestrator may have deployed a new version just before the sync did. So what is
-    // new is judged against the states from the start of the call.
+    // new is found by comparing with the states from the start of the call.
     let mut new_products = BTreeSet::new();
     for node in project.dag().nodes() {
         let state = states_before.get(&node.name);

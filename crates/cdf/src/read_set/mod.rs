@@ -2,6 +2,10 @@
 //!
 //! A shape may follow a relation into another view, or count edges. Those instances must be loaded
 //! too, or the verdict would be wrong. Where it is unsure, this analysis includes more.
+//!
+//! In Cognite Data Fusion (CDF), an *instance* is a node or an edge, and a *view* is a versioned
+//! set of its properties. A *direct relation* is a property that refers to a node, and a *reverse
+//! relation* follows one backwards.
 
 mod discovery;
 mod mentions;

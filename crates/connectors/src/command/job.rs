@@ -1,5 +1,5 @@
 //! One job of a command. It writes the inputs to files, runs the program once for each stream and
-//! window of time, and loads the table that each run gives.
+//! window of time, and loads the table that each run outputs.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -25,7 +25,7 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
     let scratch = job.env().scratch_folder()?;
     let input_row_count = write_inputs(job, &scratch.path().join(INPUTS_FOLDER))?;
 
-    // The datasets that the runs say they depend on. It is `None` if no run says.
+    // The datasets that the program reports having read. It is `None` if no report lists any.
     let dependencies: RefCell<Option<BTreeSet<String>>> = RefCell::new(None);
     let digest = command.request_digest(job);
     let mut outcome = command

@@ -97,9 +97,10 @@ impl Endpoint {
 }
 
 /// Returns whether a URL parameter or a header is a credential, so that a new value of it asks for
-/// the same data. In doubt it is not one, which costs no more than loading or sending rows again.
+/// the same data. An unclear case is not one, which at worst loads or sends rows again.
 ///
-/// `value` is as `Setup::without_credentials` gives it, with `${NAME}` for a credential's variable.
+/// `value` comes from `Setup::option_without_credentials`, so it has `${NAME}` in place of a
+/// credential's variable.
 pub(crate) fn is_credential(name: &str, value: &str) -> bool {
     let variable = value
         .strip_prefix("${")

@@ -1,5 +1,5 @@
-//! Finds the [gaps](ColumnGap) of a dataset: columns that it still has, and that some of its tables have
-//! lost.
+//! Finds the [gaps](ColumnGap) of a dataset: columns that it still has, and that some of its
+//! tables have lost.
 //!
 //! A table with a header has lost each column of the earlier tables that the header lacks. Records
 //! leave out what they have no value for, so they have lost a column only if an undeclared field

@@ -49,7 +49,7 @@ impl Workspace {
     }
 }
 
-/// What a run did, and how its nodes stand after it.
+/// What a run did, and the state of its nodes after it.
 pub struct FinishedRun {
     pub(crate) report: RunReport,
     survey: Survey,

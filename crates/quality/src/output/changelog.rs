@@ -1,5 +1,7 @@
-//! Turns changes in what each key derives into records: one for each rule result that is new, has
-//! changed, or has gone.
+//! Writes a record for each rule result that is new, has changed, or has gone.
+//!
+//! A *key* identifies a row of the checked dataset, and *derives* the results that the rules
+//! produce for that row. To *settle* a key is to compare its results before and after the job.
 //!
 //! Several keys may derive the same result, and it stands for as long as any of them does. So what
 //! to write cannot always be told from one key. Such a result is *deferred* to the end of the job,
@@ -34,7 +36,7 @@ struct DeferredResult {
     before: BTreeMap<String, Record>,
     /// The record as each key derives it after the job.
     after: BTreeMap<String, Record>,
-    /// What a failed job may have sent, so that readers may believe other than what stands.
+    /// What a failed job may have sent, so readers may have an outdated record.
     unconfirmed: Option<Record>,
 }
 
@@ -58,13 +60,14 @@ impl ResultChangelog {
         }
     }
 
-    /// Has a result written again, whatever becomes of it. Call it before any key is settled.
+    /// Marks a result that a failed job may have sent, so that it is written or retracted even if
+    /// it has not changed. Call this before any key is settled.
     pub(crate) fn mark_unconfirmed(&mut self, record: Record) {
         let deferred = self.deferred.entry(result_key(&record)).or_default();
         deferred.unconfirmed = Some(record);
     }
 
-    /// Asks the store at once what settling these results would ask it one by one.
+    /// Loads the keys that derived `results` before the job, to save one query for each result.
     pub(crate) fn prefetch<'r>(
         &mut self,
         job: &JobContext,

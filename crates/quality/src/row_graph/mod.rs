@@ -8,7 +8,7 @@
 //! - [`column_index`] finds rows by value, through the store's indexes.
 //! - [`triples`] answers the engine's questions.
 //! - [`rdf_entities`] does the same for datasets that hold RDF rather than columns.
-//! - [`dependencies`] tracks what was asked, so that a change revalidates only whom it affects.
+//! - [`dependencies`] tracks what was asked, so that a change revalidates only affected rows.
 //!
 //! In this module, a `table` of type `usize` is an index into [`Tables::all`].
 
@@ -49,7 +49,7 @@ pub(crate) struct RowGraph<'a> {
     classes: Vec<Option<TermId>>,
     /// For each table, the predicate of each of its columns.
     predicates: Vec<Vec<TermId>>,
-    /// The rows fetched so far. A node that is known to be no row has `None`.
+    /// The rows fetched so far. A node that is known not to be a row has `None`.
     rows: RefCell<HashMap<TermId, Option<Rc<CachedRow>>>>,
     /// The rows that were found to have a value in a column.
     rows_by_value: RefCell<HashMap<(ColumnId, TermId), Matches<TermId>>>,

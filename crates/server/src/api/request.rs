@@ -1,4 +1,4 @@
-//! A request whose caller may use its route, as the function that answers it sees it.
+//! An authorized API request, which gives a route's handler its account, parameters and body.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -92,7 +92,7 @@ impl ApiRequest {
         Ok(())
     }
 
-    /// Runs `work` on a blocking thread, once fewer than the limit of requests are doing so.
+    /// Runs `work` on a blocking thread, after waiting for one of a limited number of permits.
     pub(crate) async fn run_blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
@@ -107,7 +107,7 @@ impl ApiRequest {
         &self.grants[0].account
     }
 
-    /// Returns how the account's nodes stand. It blocks.
+    /// Returns the current state of the account's nodes. It blocks.
     pub(crate) fn survey(&self) -> Result<Arc<Survey>> {
         Ok(self.account().survey()?)
     }

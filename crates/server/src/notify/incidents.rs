@@ -1,4 +1,4 @@
-//! Opens and closes incidents, by comparing how the nodes stand with what has been reported.
+//! Opens and closes incidents, by comparing the nodes' state with what has been reported.
 //!
 //! An incident is one [`IncidentKind`] at the node that is its root cause. The nodes that it
 //! holds up get no incidents of their own. All open incidents of an account are one document in

@@ -4,7 +4,7 @@
 //! from the stored state and never from a job, so a failed delivery cannot fail a job. There are
 //! two independent steps:
 //!
-//! 1. `incidents` compares how the nodes stand with the incidents that are open. It stores the
+//! 1. `incidents` compares the nodes' state with the incidents that are open. It stores the
 //!    changes, their notifications and their deliveries in one compare-and-swap, so any number of
 //!    processes may do this, and each notification is still created once.
 //! 2. `outbox` sends the stored deliveries to the channels, which are email and Slack.

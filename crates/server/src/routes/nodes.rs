@@ -1,4 +1,4 @@
-//! The routes that show the accounts, the graph, and how each node stands.
+//! The routes that show the accounts, the graph, and the state of each node.
 
 use plimsoll_operations::tokens::Access;
 use plimsoll_operations::{

@@ -19,7 +19,7 @@ const MANAGED_TABLE_COMMENT: &str =
 /// PostgreSQL truncates a longer name.
 const MAX_NAME_BYTES: usize = 63;
 
-/// The classes of SQLSTATE with which a column's values refuse a new type.
+/// The classes of SQLSTATE that mean that a column's values do not fit its new type.
 const UNFIT_VALUE_CLASSES: [&str; 2] = [
     "22", // A value does not convert.
     "23", // Two old keys convert to the same value.
@@ -117,7 +117,7 @@ fn create_table(
     transaction.batch_execute(&sql).map_err(job_error)
 }
 
-/// Has the server split a name such as `Reports."Orders"`, and quotes each of its parts.
+/// Quotes each part of a name such as `Reports."Orders"`. The server does the parsing.
 fn quote_table_name(transaction: &mut Transaction<'_>, name: &str) -> Result<String, JobError> {
     let row = transaction
         .query_one("SELECT parse_ident($1)", &[&name])
