@@ -61,7 +61,7 @@ impl Period {
 #[non_exhaustive]
 pub enum ParsePeriodError {
     /// The text is not a length of time at all.
-    #[error("`{text}` is no length of time; write one such as `30 minutes`, `1 day` or `PT2H`")]
+    #[error("`{text}` is not a length of time; write one such as `30 minutes`, `1 day` or `PT2H`")]
     Malformed {
         /// The text that was given.
         text: String,

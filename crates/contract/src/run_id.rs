@@ -63,7 +63,7 @@ impl JobRunId {
 
 /// The error for text that is not a [`JobRunId`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{text}` is no job run id; one looks like `job_order_1774746000`")]
+#[error("`{text}` is not a job run id; one looks like `job_order_1774746000`")]
 pub struct ParseJobRunIdError {
     text: String,
 }

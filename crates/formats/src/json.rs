@@ -91,7 +91,7 @@ impl fmt::Display for NoRecordsError {
         match &self.path {
             Some(path) => write!(f, "there is no list at `{path}`")?,
             None => f.write_str(
-                "it is no list, so name the list of records in it with `records`, such as \
+                "it is not a list, so name the list of records in it with `records`, such as \
                  `records: data.items`",
             )?,
         }
@@ -170,7 +170,7 @@ impl RecordReader {
                 }
             }
             Err(error) => format!(
-                "this is no JSON object: {}",
+                "this is not a JSON object: {}",
                 describe_syntax_error(&error, text)
             ),
         };
@@ -244,7 +244,7 @@ impl RecordReader {
 enum MemberError {
     #[error("it has `{0}` twice")]
     Repeated(String),
-    #[error("`{name}` is no text: {cause}")]
+    #[error("`{name}` is not valid text: {cause}")]
     BadString { name: String, cause: String },
 }
 

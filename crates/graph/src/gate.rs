@@ -81,7 +81,9 @@ impl Gate {
 
         // Quarantining rows cannot mend a violation by the dataset as a whole.
         if counts.dataset_violations > 0 && self.is_enforced() {
-            return Some(format!("{check} fails {dataset} as a whole"));
+            return Some(format!(
+                "{dataset} fails a whole-dataset rule of {check}; see `plimsoll violations {check}`"
+            ));
         }
         if self.on_failure != OnFailure::Block {
             return None;

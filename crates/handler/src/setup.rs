@@ -132,7 +132,7 @@ impl Setup<'_> {
     /// Fails if the program has no query engine, or the query could not run on any data.
     pub fn query(&self, option: &str, sql: &str) -> Result<Arc<dyn Handler>, ProjectError> {
         let registrations = &self.parts.registry.registrations;
-        let no_engine = || self.error(option, "this program has no SQL");
+        let no_engine = || self.error(option, "this program was built without SQL support");
         let engine = registrations.query_engine.as_ref().ok_or_else(no_engine)?;
         let factories = &registrations.factories;
         let factory = factories.get(&engine.kind).ok_or_else(no_engine)?;

@@ -33,7 +33,7 @@ impl<'de> Visitor<'de> for PolicyVisitor {
             "never" => Ok(Policy::Never),
             "always" => Ok(Policy::Always),
             _ => Err(E::custom(format!(
-                "`{word}` is no policy; expected {EXPECTED_FORMS}"
+                "`{word}` is not a policy; expected {EXPECTED_FORMS}"
             ))),
         }
     }
@@ -99,7 +99,7 @@ fn parse_times_of_day<E: Error>(texts: &[String]) -> Result<Vec<Time>, E> {
     for text in texts {
         let Ok(time) = text.parse() else {
             return Err(E::custom(format!(
-                "`{text}` is no time of day, such as 08:00"
+                "`{text}` is not a time of day, such as 08:00"
             )));
         };
         times.push(time);

@@ -193,7 +193,7 @@ pub enum ScheduleError {
     #[error("the interval must be at least 1 second")]
     IntervalTooShort,
     /// The cron pattern cannot be parsed.
-    #[error("`{pattern}` is no cron pattern: {source}")]
+    #[error("`{pattern}` is not a cron pattern: {source}")]
     MalformedPattern {
         /// The pattern that was given.
         pattern: String,

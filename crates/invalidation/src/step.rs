@@ -27,7 +27,7 @@ impl FromStr for CalendarStep {
 
 /// The error for text that is not a positive length on the calendar.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{text}` is no length; write one such as `6 hours`, `1 day` or `1 month`")]
+#[error("`{text}` is not a length of time; write one such as `6 hours`, `1 day` or `1 month`")]
 pub struct ParseStepError {
     text: String,
 }

@@ -160,7 +160,7 @@ impl fmt::Display for Zone {
 
 /// The error for a name that is not in the time zone database.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("`{name}` is no time zone; name one such as `Europe/Oslo` or `UTC`")]
+#[error("`{name}` is not a time zone; name one such as `Europe/Oslo` or `UTC`")]
 pub struct ParseZoneError {
     name: String,
     source: Option<jiff::Error>,
@@ -171,7 +171,7 @@ pub struct ParseZoneError {
 #[non_exhaustive]
 pub enum ParseTimeError {
     /// The text is not a date or a time in any of the accepted forms.
-    #[error("`{text}` is no date or time; write one such as 2026-03-29 or 2026-03-29T08:00")]
+    #[error("`{text}` is not a date or time; write one such as 2026-03-29 or 2026-03-29T08:00")]
     Malformed {
         /// The text that was given.
         text: String,

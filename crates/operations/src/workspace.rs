@@ -70,7 +70,7 @@ impl Workspace {
             Err(error) => {
                 let cause = project.redact(&error.to_string());
                 host.warn(&format!(
-                    "going by the data products as they were last read: {cause}"
+                    "using the data products as they were last read: {cause}"
                 ));
             }
         }
@@ -97,7 +97,7 @@ impl Workspace {
         let Some(last_served) = Project::as_last_served(path) else {
             return Err(error.into());
         };
-        host.warn(&format!("{error}; going by the store that was last served"));
+        host.warn(&format!("{error}; using the store that was last served"));
         Self::new(last_served, clock, host)
     }
 

@@ -21,7 +21,7 @@ pub struct Instance {
 
 /// A text is not an [`Instance`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is no instance; write `space:id`")]
+#[error("`{0}` is not an instance id; write `space:id`")]
 pub struct ParseInstanceError(String);
 
 impl FromStr for Instance {

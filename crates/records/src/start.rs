@@ -26,7 +26,7 @@ pub struct Ago(pub Period);
 
 /// A text is not an [`Ago`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is no time before now; write one such as `30m-ago`, `12h-ago` or `7d-ago`")]
+#[error("`{0}` is not a time in the past; write one such as `30m-ago`, `12h-ago` or `7d-ago`")]
 pub struct ParseAgoError(String);
 
 impl FromStr for Ago {

@@ -16,7 +16,8 @@ pub enum RunError {
     Store(#[from] StoreError),
     /// This node was due again after each of many jobs.
     #[error(
-        "{0} keeps falling due; is another process running a different project file on this store?"
+        "{0} is due again after every run; is another process running a different project file on \
+         this store?"
     )]
     Unsettled(String),
     /// This node has not succeeded under its present options and rules.

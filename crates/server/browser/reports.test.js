@@ -65,7 +65,7 @@ test("a check's page follows its rows as they are corrected, accepted and outdat
   await waitForText("it passes every rule of quality");
 
   site.plimsoll("accept", "quality", "--reason", "refunds");
-  await waitForText("2 violations are accepted, not mended.");
+  await waitForText("2 violations are accepted, not fixed.");
   await waitForText("of rows have no open violation");
 
   await button("Pause").click();

@@ -64,7 +64,7 @@ pub(crate) enum Problem {
 
 /// Text that is not a number was used in arithmetic.
 #[derive(Debug, thiserror::Error)]
-#[error("`{0:.60}` is no number to reckon with; gate such rows out, or CAST them")]
+#[error("`{0:.60}` is not a number; filter such rows out with a gate, or CAST them")]
 pub(crate) struct NotANumber(pub(crate) String);
 
 /// Where a query is written.

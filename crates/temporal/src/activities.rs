@@ -100,7 +100,9 @@ impl Dispatcher for TemporalDispatcher {
         };
         let item = serde_json::from_slice(&payload.data).map_err(|_| {
             let id = &task.activity_id;
-            JobError::permanent(format!("the activity `{id}` is none of this release's"))
+            JobError::permanent(format!(
+                "the activity `{id}` was not sent by this release of Plimsoll"
+            ))
         })?;
         let claim = ActivityClaim::start(self.clone(), task.task_token);
         Ok(Some((item, Box::new(claim))))

@@ -96,7 +96,7 @@ impl FromStr for Address {
 struct Authorization(AsciiMetadataValue);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the `api_key` has characters that no header can")]
+#[error("the `api_key` has characters that an HTTP header does not allow")]
 struct ApiKeyError(#[from] InvalidMetadataValue);
 
 impl FromStr for Authorization {

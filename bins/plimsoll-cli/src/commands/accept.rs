@@ -65,8 +65,8 @@ pub(super) fn execute(args: &Args, context: &mut Context<'_>) -> Result<Exit> {
     let blocked_rows = counted(report.failing_rows, "row");
     writeln!(
         context.out,
-        "{verb} {violations}{until}. Gates now stop for {blocked_rows}; `plimsoll run` passes \
-         that on."
+        "{verb} {violations}{until}. Gates now block {blocked_rows}. Run `plimsoll run` to update \
+         the nodes downstream."
     )?;
     Ok(Exit::Success)
 }

@@ -57,7 +57,7 @@ pub(super) fn execute(args: &Args, context: &mut Context<'_>) -> Result<Exit> {
     } else {
         writeln!(
             context.out,
-            "{summary}; a server or `plimsoll run` will see to it."
+            "{summary}; a server or the next `plimsoll run` will start the work."
         )?;
     }
     Ok(Exit::Success)

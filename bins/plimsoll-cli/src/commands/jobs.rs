@@ -97,7 +97,7 @@ fn print_list(list: &JobList, context: &mut Context<'_>) -> Result<()> {
 
     if list.has_older {
         context.out.flush()?;
-        log::info("there are older ones: raise --limit");
+        log::info("older jobs are not shown; raise --limit to see them");
     }
     Ok(())
 }

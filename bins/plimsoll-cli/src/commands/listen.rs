@@ -57,7 +57,7 @@ fn summarize(listener: &str, mode: ListenMode, response: &Value) -> String {
         return format!("{listener} is running already");
     }
     if let Some(filter) = response["ruled_out_by"].as_str() {
-        return format!("no new record matches: `{filter}` ruled out the last of them");
+        return format!("no new record matches: `{filter}` excluded all that were left");
     }
 
     let records = |field: &str| counted(response[field].as_u64().unwrap_or_default(), "record");

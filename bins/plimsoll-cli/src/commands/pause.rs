@@ -36,7 +36,10 @@ pub(super) fn print_pause_state(
             writeln!(context.out, "{}  {}", paused.node, printable(&reason))?;
         }
     } else if state.is_requested {
-        writeln!(context.out, "{node} is paused, once its job has ended.")?;
+        writeln!(
+            context.out,
+            "{node} is paused, but its current job will finish first."
+        )?;
     } else {
         writeln!(context.out, "{node} is not paused.")?;
     }

@@ -47,7 +47,7 @@ pub(super) fn print_request(requested: &Requested, context: &mut Context<'_>) ->
     } else {
         writeln!(
             context.out,
-            "{node} is asked to run; a server or `plimsoll run` will see to it."
+            "{node} is asked to run; a server or the next `plimsoll run` will start the work."
         )?;
     }
     Ok(Exit::Success)

@@ -58,7 +58,7 @@ fn create(store: &dyn Store, name: &str, access: Access, context: &mut Context<'
     } else {
         writeln!(context.out, "{secret}")?;
     }
-    log::info("keep it: only its hash is stored");
+    log::info("save this token now; it cannot be shown again, since only its hash is stored");
     Ok(())
 }
 

@@ -38,13 +38,13 @@ fn lineage_is_drawn_and_a_probe_names_the_filter_that_leaves_nothing() {
     edit(&folder.path().join("plimsoll.yaml"), "[x]", "[Order]");
     assert_has(
         &run("listen accounts --probe").err,
-        "`rule_set_ids` ruled out",
+        "`rule_set_ids` excluded",
     );
     assert_eq!(
         run("listen accounts --format json").json()["records_written"],
         1
     );
-    assert_has(&run("records --rule-id AtRisk").err, "--rule-id ruled out");
+    assert_has(&run("records --rule-id AtRisk").err, "--rule-id excluded");
 }
 
 /// How many of the orders in [`many_orders`] are late. Every tenth of them is large, too.

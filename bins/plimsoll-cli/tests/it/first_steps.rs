@@ -172,7 +172,7 @@ fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
     for expected in [
         "no such column: total",
         "orders has no column `totl`",
-        "warning the shapes name `colour`, which is no column of orders",
+        "warning the shapes name `colour`, which is not a column of orders",
         "ex:Invoice, which nothing is an instance of",
     ] {
         assert!(problems().contains(expected), "{expected}: {}", problems());

@@ -178,7 +178,7 @@ fn confirm_lets_a_held_snapshot_through_and_nothing_else() {
     deliver("id\na\n");
     assert_has(
         &plimsoll(folder.path(), "confirm rows").err,
-        "rows holds nothing to confirm",
+        "rows has no held job to confirm",
     );
     assert_eq!(
         deliver("id\n").fields("jobs", &["status", "error_code"]),

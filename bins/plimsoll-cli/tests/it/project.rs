@@ -241,7 +241,7 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
     assert!(
         legacy
             .err
-            .ends_with("--job-run-id ruled out the last of them\n")
+            .ends_with("--job-run-id excluded all that were left\n")
     );
 }
 

@@ -176,7 +176,7 @@ fn accepted_violations_are_not_called_mended() {
     );
     assert_has(
         &shop.ends(0, "status quality"),
-        "accepted    1 violation, not mended",
+        "accepted    1 violation, not fixed",
     );
     assert_has(
         &shop.cause("quality bad"),

@@ -254,7 +254,7 @@ fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
     until(folder, || {
         fs::read_to_string(folder.join("server.log"))
             .unwrap()
-            .contains("the last good graph stays")
+            .contains("its last valid version keeps running")
     });
     assert_eq!(jobs(folder, "").len(), 4);
     for child in server.children() {

@@ -125,7 +125,10 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     fs::write(folder.path().join("orders.csv"), orders).unwrap();
     assert_intact_and_usable(folder.path());
     let jobs = run("jobs --format json").fields("jobs", &["node", "reason"]);
-    assert!(jobs.contains(&"export it was asked to".into()), "{jobs:?}");
+    assert!(
+        jobs.contains(&"export a run was requested".into()),
+        "{jobs:?}"
+    );
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub(super) fn aggregate_uniqueness(call: &Call<'_>, payload: Payload<'_>) -> Res
         && !definition.properties.contains_key(&property)
     {
         return Err(refused(format!(
-            "`{property:.80}` is no property of {view}"
+            "`{property:.80}` is not a property of {view}"
         )));
     }
     if payload.raw("query").is_some() {

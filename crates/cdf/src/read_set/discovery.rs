@@ -176,7 +176,7 @@ impl<'a> Discovery<'a> {
             let Some(Some(view)) = self.views.get(view_name) else {
                 if names.iter().any(is_meant_for_cdf) {
                     warnings.push(format!(
-                        "the shapes name `{space}/{external_id}`, which is no view"
+                        "the shapes name `{space}/{external_id}`, which is not a view"
                     ));
                 }
                 continue;
@@ -189,7 +189,7 @@ impl<'a> Discovery<'a> {
                 }
                 let hint = suggestion(name, view.properties.keys().map(String::as_str));
                 warnings.push(format!(
-                    "the shapes name `{name}`, which is no property of {}; {hint}",
+                    "the shapes name `{name}`, which is not a property of {}; {hint}",
                     view.id
                 ));
             }

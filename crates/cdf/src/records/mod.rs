@@ -255,7 +255,7 @@ impl Writer<'_> {
                 }
                 Err(RecordsError::Refused(cause)) => {
                     let message = format!(
-                        "the record `{}` is refused, and holds up those behind it: {cause}; mend \
+                        "the record `{}` is refused, and holds up those behind it: {cause}; fix \
                          that, or leave out what is refused with `plimsoll confirm {}`",
                         first.external_id,
                         sender_name(&self.sender.check)

@@ -69,9 +69,9 @@ shacl_rules:
             "views/old.yml: only a file that ends in `.yaml` has an effect",
             "views/valve.yaml:5: `uniqueness_cron` has no effect",
             "rule_engine_result_sync/a.yaml:5: `surprise` has no effect",
-            "Valve_quality: the shapes name `plant/Lien`, which is no view",
-            "Valve_quality: the shapes name `tga`, which is no property of plant/Valve/v1; \
-             did you mean `tag`?",
+            "Valve_quality: the shapes name `plant/Lien`, which is not a view",
+            "Valve_quality: the shapes name `tga`, which is not a property of plant/Valve/v1; did \
+             you mean `tag`?",
         ]
     );
     assert_eq!(project.kind("a_b"), Some("listener"));

@@ -247,7 +247,7 @@ fn what_is_not_supported_is_refused_by_name() {
         (
             "aggregate_uniqueness",
             json!({ "property": "tga", "jobRunId": "u" }),
-            "`tga` is no property",
+            "`tga` is not a property",
         ),
         (
             "shacl",

@@ -306,9 +306,8 @@ impl Loss {
             ));
         }
         Ok(format!(
-            "delete {} of the {} rows delivered, because {}",
-            self.deleted_count,
-            self.sent_count,
+            "delete {}, because {}",
+            self.describe_share(self.deleted_count),
             reasons.join(", and ")
         ))
     }
@@ -320,9 +319,18 @@ impl Loss {
             "has no value for them"
         };
         format!(
-            "blank `{}` in {} of the {} rows delivered, because {dataset} {reason}",
-            column.name, column.blanked_count, self.sent_count
+            "blank `{}` in {}, because {dataset} {reason}",
+            column.name,
+            self.describe_share(column.blanked_count)
         )
+    }
+
+    /// Describes `count` of the rows that have been sent, as in "3 of the 5 rows delivered".
+    fn describe_share(&self, count: u64) -> String {
+        if count == 1 && self.sent_count == 1 {
+            return "the only row delivered".into();
+        }
+        format!("{count} of the {} rows delivered", self.sent_count)
     }
 }
 

@@ -158,7 +158,7 @@ impl Destination {
         }
         if options.max_deletions.is_some() && is_quarantine {
             let message =
-                "rows leave a quarantine when they are mended, so its delivery is never held";
+                "rows leave a quarantine when they are fixed, so its delivery is never held";
             return Err(setup.error("max_deletions", message));
         }
 

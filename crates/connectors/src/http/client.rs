@@ -68,7 +68,7 @@ impl<'a> Client<'a> {
         }
         if let Err(error) = serde_json::from_str::<IgnoredAny>(json) {
             return Err(JobError::temporary(format!(
-                "the reply of {host} is cut off, or is no JSON: {error}"
+                "the reply of {host} is cut off, or is not JSON: {error}"
             )));
         }
         reply.body = json.into();

@@ -155,7 +155,7 @@ impl Paging {
             Ok(next_url) if next_url.origin() == url.origin() => next_url,
             _ => {
                 return Err(JobError::permanent(
-                    "the link to the next page leads to another server, or is no URL",
+                    "the link to the next page leads to another server, or is not a URL",
                 ));
             }
         };

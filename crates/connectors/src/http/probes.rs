@@ -96,7 +96,7 @@ pub(super) fn check_lone_page(
         let is_larger = page.record_count == 1;
         if probe_count == probe_size && (is_larger || !has_pointer) {
             return Err(JobError::permanent(
-                "there is more than one page, and nothing where `paging` looks for the next; \
+                "there is more than one page, but `paging` finds no cursor or link to the next; \
                  check `paging.by` and `paging.next`",
             ));
         }
@@ -117,8 +117,8 @@ pub(super) fn check_lone_page(
 fn ensure_no_other_cursor(page: &LonePage) -> Result<(), JobError> {
     match &page.other_cursor {
         Some(name) if page.record_count > 0 => Err(JobError::permanent(format!(
-            "the reply has `{name}`, and nothing where `paging` looks for the next page; \
-             check `paging.next`"
+            "the reply has `{name}`, but `paging` finds no cursor or link to the next page; check \
+             `paging.next`"
         ))),
         _ => Ok(()),
     }

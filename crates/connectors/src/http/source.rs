@@ -88,7 +88,7 @@ impl Source {
             urls.insert(url.map_err(|error| http_option_error(setup, "streams", error))?);
         }
         if urls.len() < streams.len() {
-            let message = "two streams ask for the same; give each its own `path` or `query`";
+            let message = "two streams make the same request; give each its own `path` or `query`";
             return Err(http_option_error(setup, "streams", message));
         }
 

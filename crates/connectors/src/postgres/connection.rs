@@ -163,8 +163,8 @@ fn classify_client_error(error: &postgres::Error) -> JobError {
     }
     if cause.contains("certificate") || cause.contains("TLS") {
         return JobError::permanent(format!(
-            "PostgreSQL: {cause}; in the `url`, name its authority with `sslrootcert`, \
-             or choose another `sslmode`"
+            "PostgreSQL: {cause}; in the `url`, give the certificate authority's file as \
+             `sslrootcert`, or choose another `sslmode`"
         ));
     }
     JobError::temporary(format!("PostgreSQL: {cause}"))

@@ -86,7 +86,10 @@ impl SourceFiles {
         let full_pattern = self.folder.join(&self.pattern);
         let folder = self.resolved_folder();
         // A missing folder must fail, and not pass for a folder with nothing new in it.
-        std::fs::read_dir(&folder).map_err(file_error(&full_pattern))?;
+        if let Err(error) = std::fs::read_dir(&folder) {
+            let cause = format!("no file matches, because the folder cannot be read: {error}");
+            return Err(file_error(&full_pattern)(cause));
+        }
 
         let mut names = Vec::new();
         for path in matching_files(&folder, &self.pattern, &|path| self.is_draft(path))? {

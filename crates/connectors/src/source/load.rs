@@ -163,7 +163,7 @@ impl<'a> FileLoad<'a> {
         let current_digest = files.digest(file.name, &Ledger::empty(), started_at)?;
         if current_digest != *file.digest {
             return Err(JobError::temporary(format!(
-                "{} changed while it was read, so it is not taken yet",
+                "{} changed while it was read, so it is not loaded yet",
                 files.path(file.name).display()
             )));
         }

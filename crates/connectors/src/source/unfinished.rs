@@ -33,7 +33,7 @@ impl fmt::Display for UnfinishedFile<'_> {
             Evidence::OpenForWriting => write!(f, "{path} is open for writing")?,
             Evidence::ChangedWithin(period) => write!(f, "{path} changed less than {period} ago")?,
         }
-        f.write_str(", so it is not taken yet")
+        f.write_str(", so it is not loaded yet")
     }
 }
 

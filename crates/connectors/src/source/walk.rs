@@ -127,7 +127,7 @@ fn file_type(path: &Path) -> Result<Option<FileType>, JobError> {
         Ok(metadata) => Ok(Some(metadata.file_type())),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(file_error(path)(error)),
         Err(_) if path.is_symlink() => {
-            let cause = "it is a link to something that is not there; mend or remove the link";
+            let cause = "it is a link to something that is not there; fix or remove the link";
             Err(file_error(path)(cause))
         }
         Err(_) => Ok(None),

@@ -307,7 +307,8 @@ fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<Stri
         .filter(|(count, _)| !notes.has_fit && *count > 1)?;
     Some(format!(
         "the column `{name}` may have changed type: it is {kind}, and {count} of its values are \
-         not, such as `{example}`; they are kept as written, so mend them or declare another type"
+         not, such as `{example}`; they are kept as written, so correct them or declare another \
+         type"
     ))
 }
 

@@ -36,7 +36,7 @@ pub(crate) enum OptionError {
 
     #[error("`{0}` is not a known encoding; try `utf-8`, `windows-1250` or `shift_jis`")]
     UnknownEncoding(String),
-    #[error("a delimiter is one ASCII character, or `tab`")]
+    #[error("a delimiter must be one ASCII character, or `tab`")]
     InvalidDelimiter,
 
     #[error("{0}")]

@@ -92,7 +92,7 @@ fn a_file_is_not_taken_while_it_is_open_for_writing() {
         file.write_all(b"id\nb\n").unwrap();
         assert_eq!(
             scratch.warnings(),
-            format!("{name} is open for writing, so it is not taken yet")
+            format!("{name} is open for writing, so it is not loaded yet")
         );
         assert_eq!(scratch.run().len(), 0);
         assert_eq!(scratch.read("out/copy.csv"), "id\na\n");
@@ -117,7 +117,7 @@ fn a_file_is_not_taken_before_it_has_settled() {
     let error = scratch.wait(since_epoch.as_secs() as i64).error();
     assert_eq!(
         error,
-        "in.csv changed less than 10 minutes ago, so it is not taken yet"
+        "in.csv changed less than 10 minutes ago, so it is not loaded yet"
     );
     assert!(scratch.wait(600).report().is_success());
 }

@@ -70,7 +70,7 @@ fn json_gives_the_same_rows_in_any_layout_and_keeps_its_digits() {
         (
             "in.json",
             "{\"a\": [], \"b\": []}",
-            "in.json:1: it is no list, so name the list of records in it with `records`",
+            "in.json:1: it is not a list, so name the list of records in it with `records`",
         ),
         (
             "in.jsonl",
@@ -141,7 +141,7 @@ fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
 
     let error = scratch.write("in.xlsx", &bytes[..bytes.len() / 2]).error();
     assert!(
-        error.starts_with("in.xlsx: it is no workbook, or is cut off"),
+        error.starts_with("in.xlsx: it is not a workbook, or is cut off"),
         "{error}"
     );
     workbook

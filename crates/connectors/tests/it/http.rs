@@ -107,7 +107,7 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
         ),
         (
             "paging: { by: cursor, next: meta.nxt }",
-            "page 1: the reply has `next`, and nothing where `paging` looks",
+            "page 1: the reply has `next`, but `paging` finds no cursor or link",
         ),
         (
             "paging: { by: offset, param: skip }, retries: 1",
@@ -135,7 +135,7 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
         (
             json!({ "items": [{ "id": 1 }], "cursor": "b" }),
             "paging: { by: cursor, next: cursr }",
-            "the reply has `cursor`, and nothing where",
+            "the reply has `cursor`, but `paging` finds no",
         ),
         (
             json!({ "items": [{ "id": 1 }], "more": "yes" }),
@@ -155,7 +155,7 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
         (
             json!({ "items": [{ "id": 1 }], "next": null, "has_more": true }),
             "paging: { by: cursor, next: next }, retries: 0",
-            "the reply says that there is more, and not where",
+            "the reply says that more pages follow, but has no cursor or link to the next one",
         ),
     ] {
         let error = source(&serve(move |_| response(200, "", &reply)), options).error();

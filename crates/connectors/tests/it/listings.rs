@@ -414,7 +414,7 @@ fn a_cursor_that_is_looked_for_in_the_wrong_place_fails_the_job() {
     };
     let error = source(&serving(9), "paging: { by: cursor, next: aftr, size: 5 }").error();
     assert!(
-        error.starts_with("there is more than one page, and nothing where"),
+        error.starts_with("there is more than one page, but `paging` finds no"),
         "{error}"
     );
     assert_eq!(

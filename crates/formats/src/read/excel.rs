@@ -138,7 +138,7 @@ fn open(file: &TableFile<'_>) -> Result<Workbook, FormatError> {
     }
     Ods::new(again()?).map(Sheets::Ods).map_err(|_| {
         file.error(format!(
-            "it is no workbook, or is cut off or locked: {cause}"
+            "it is not a workbook, or is cut off or locked: {cause}"
         ))
     })
 }

@@ -20,7 +20,7 @@ pub(super) fn let_checks_catch_up(planned: &Planned<'_>, decisions: &mut [Decisi
             if !is_check && can_be_put_off(&decision.action) {
                 let check_name = dag.name_of(check);
                 decision.action = Action::Wait;
-                decision.reason = format!("waits for {check_name} to judge its last changes");
+                decision.reason = format!("waits for {check_name} to validate its last changes");
                 decision.waits_for = Some(check_name.into());
                 decision.due_at = None;
             }

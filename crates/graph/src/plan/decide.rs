@@ -201,7 +201,7 @@ impl<'a> Decider<'a> {
             return None;
         }
         let name = self.context.dag.name_of(check);
-        let reason = format!("its gate is closed until {name} has judged the latest rows");
+        let reason = format!("its gate is closed until {name} has validated the latest rows");
         Some(Proposal::new(Action::Blocked, reason).waiting_for(check))
     }
 

@@ -154,7 +154,7 @@ impl<'a> NodeContext<'a> {
     /// A request makes a node due under every trigger.
     fn job_for_request(&self) -> Option<JobSpec> {
         let requested_at = self.state.agenda.pending_request?;
-        Some(self.job(Cause::Request(requested_at), "it was asked to"))
+        Some(self.job(Cause::Request(requested_at), "a run was requested"))
     }
 
     /// The first unused tick makes the node due. Its job uses up any later ticks that were missed.
@@ -237,7 +237,7 @@ impl<'a> NodeContext<'a> {
         let last_update = self.state.agenda.last_update;
         let awaits_its_turn = last_update.is_some_and(|update| self.predates_this_run(update.job));
         if self.node.is_source && cannot_be_polled && awaits_its_turn {
-            return Some(self.job(Cause::Poll, "a run looks at every source"));
+            return Some(self.job(Cause::Poll, "each run polls every source once"));
         }
         None
     }
@@ -253,7 +253,10 @@ impl<'a> NodeContext<'a> {
         if let Some(change) = changes.delayed.iter().min_by_key(|change| change.due_at) {
             let reason = match change.describe_policy() {
                 Some(reason) => reason,
-                None => format!("{} changed, and its policy waits", change.name),
+                None => format!(
+                    "{} changed, but the `invalidate` policy delays the run",
+                    change.name
+                ),
             };
             return self
                 .idle(reason, next_tick)

@@ -112,7 +112,7 @@ fn diagnose_active_job(decision: &Decision, job: &Job) -> Diagnosis {
         return Diagnosis::new(cause, RUN_COMMAND);
     }
     Diagnosis::new(
-        format!("{node} is at work: {reason}"),
+        format!("{node} is running: {reason}"),
         format!("plimsoll jobs {}", job.id),
     )
 }

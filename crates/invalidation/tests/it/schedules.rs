@@ -102,7 +102,7 @@ fn a_schedule_that_cannot_tick_is_refused() {
             .to_string()
     };
     assert!(cron_error("0 0 30 2 *").ends_with("never fires"));
-    assert!(cron_error("61 * * * *").contains("no cron pattern"));
+    assert!(cron_error("61 * * * *").contains("not a cron pattern"));
 
     assert!(Schedule::every("5ms".parse().unwrap(), None, Zone::default()).is_err());
     assert!("Europe/Olso".parse::<Zone>().is_err());

@@ -154,7 +154,7 @@ fn parse_expiry(text: &str, now: Timestamp) -> Result<Timestamp> {
         period.after(now)
     } else {
         return Err(OperationError::Invalid(format!(
-            "`{text}` is no expiry; write one such as 2027-01-31, 2027-01-31T08:00:00Z or \
+            "`{text}` is not an expiry; write one such as 2027-01-31, 2027-01-31T08:00:00Z or \
              \"30 days\""
         )));
     };

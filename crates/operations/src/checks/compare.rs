@@ -42,7 +42,7 @@ impl Workspace {
         let last_scan = state.nodes[check].scans.completed();
         if last_scan.is_some_and(|scan| scan.target.logic != job.spec.logic) {
             self.host.warn(&format!(
-                "verdicts under older rules stand in {check}; `plimsoll historic run {check}` \
+                "{check} still has verdicts from older rules; `plimsoll historic run {check}` \
                  renews them"
             ));
         }

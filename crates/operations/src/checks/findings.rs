@@ -237,7 +237,8 @@ impl PageCursor {
             return Ok(Self { key, index });
         }
         Err(OperationError::Invalid(
-            "the cursor is not one of this list's".into(),
+            "the cursor is not valid for this list; use the one that came with the previous page"
+                .into(),
         ))
     }
 }

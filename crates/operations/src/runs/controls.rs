@@ -59,7 +59,7 @@ impl Survey {
         self.require_runnable(name)?;
         let Some(deletions) = self.state(name).held_deletions() else {
             return Err(Conflict(format!(
-                "{name} holds nothing to confirm; see `plimsoll status`"
+                "{name} has no held job to confirm; see `plimsoll status`"
             )));
         };
         self.store()?.control(name, &Control::Confirm(deletions))?;

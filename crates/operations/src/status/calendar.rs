@@ -147,8 +147,8 @@ impl Survey {
             .map(|failure| format!("job {} failed: {}", failure.job, failure.error));
         if let Some(job) = info.active_job {
             let reason = match failure {
-                Some(failure) => format!("job {job} has it, after {failure}"),
-                None => format!("job {job} has it"),
+                Some(failure) => format!("job {job} is building it, after {failure}"),
+                None => format!("job {job} is building it"),
             };
             return ("running", Some(reason));
         }
@@ -177,7 +177,7 @@ impl Survey {
 fn why_outdated(node: &Node, info: &PartitionInfo<'_>) -> Option<String> {
     let build = info.build?;
     if build.logic != node.logic {
-        return Some("older logic made it".into());
+        return Some("it was built before the node's definition changed".into());
     }
     if info.ignored_change.is_some() {
         return info.ignored_change.clone();

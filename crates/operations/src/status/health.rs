@@ -356,7 +356,9 @@ fn older_logic_issue(decision: &Decision) -> Option<Issue> {
         return None;
     }
     let partitions = counted(count as u64, "partition");
-    Some(Issue::new(format!("older logic made {partitions}")))
+    Some(Issue::new(format!(
+        "an earlier definition of the node built {partitions}"
+    )))
 }
 
 fn stops_failing_rows(input: &Input) -> bool {

@@ -57,7 +57,7 @@ impl IgnoredChanges {
 
 impl fmt::Display for IgnoredChanges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; to take them in, run `{}`", self.reason, self.fix)
+        write!(f, "{}; to apply them, run `{}`", self.reason, self.fix)
     }
 }
 

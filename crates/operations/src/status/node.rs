@@ -283,12 +283,16 @@ impl fmt::Display for PartitionCounts {
         if let Some((first, last)) = self.older_logic.first().zip(self.older_logic.last()) {
             write!(
                 f,
-                ", {} made by older logic (backfill --from {first} --to {last})",
+                ", {} built by an earlier definition (backfill --from {first} --to {last})",
                 self.older_logic.len()
             )?;
         }
         if self.unplaced_rows > 0 {
-            write!(f, ", {} in none", counted(self.unplaced_rows, "row"))?;
+            write!(
+                f,
+                ", {} in no partition",
+                counted(self.unplaced_rows, "row")
+            )?;
         }
         Ok(())
     }

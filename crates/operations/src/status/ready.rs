@@ -105,7 +105,7 @@ impl Survey {
         let mut reasons = Vec::new();
         if checks.names().next().is_none() {
             reasons.push(format!(
-                "no check judges {name} or what it reads; ask with `clean=false` for \
+                "no check validates {name} or what it reads; ask with `clean=false` for \
                  completeness alone"
             ));
         }
@@ -132,14 +132,14 @@ impl Survey {
             _ => {
                 let why = &decision.reason;
                 return Ok(Some(format!(
-                    "{check} has not judged the latest rows: {why}"
+                    "{check} has not validated the latest rows: {why}"
                 )));
             }
         };
 
         let must_pass = checks.must_pass.contains(check);
         let reason = if tally.dataset_violations > 0 {
-            format!("{check} fails its dataset as a whole")
+            format!("a whole-dataset rule of {check} fails; see `plimsoll violations {check}`")
         } else if must_pass && tally.failing > 0 {
             format!("{check} fails {}", counted(tally.failing, "row"))
         } else if must_pass && tally.unchecked > 0 {
@@ -184,7 +184,7 @@ impl Survey {
         let has_check = self.checks_on(name).next().is_some();
         if !self.project.tracks_deletions(name) && !has_check {
             return Some(format!(
-                "{name} keeps rows that have gone, and no check judges it"
+                "{name} keeps rows that have gone, and no check validates it"
             ));
         }
         None

@@ -34,7 +34,7 @@ pub enum BackupError {
     #[error("that store is empty")]
     EmptySource,
     /// The file that was to be restored is not a whole SQLite database.
-    #[error("{} is cut off, or is no store", .0.display())]
+    #[error("{} is cut off, or is not a Plimsoll store", .0.display())]
     TruncatedSource(PathBuf),
     /// A store that breaks its invariants was to replace another.
     #[error(

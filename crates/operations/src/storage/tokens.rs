@@ -51,7 +51,7 @@ pub enum Access {
 #[non_exhaustive]
 pub enum TokenError {
     /// The name is empty, is too long, or has control characters.
-    #[error("a token's name has 1 to {MAX_NAME_BYTES} bytes of plain text")]
+    #[error("a token's name must have 1 to {MAX_NAME_BYTES} bytes of plain text")]
     InvalidName,
     /// Another token has this name.
     #[error("there is a token `{0}` already; revoke it first, or give another name")]
@@ -66,7 +66,7 @@ pub enum TokenError {
     #[error("the account still has the token `{0}`; revoke every token first")]
     StillInUse(String),
     /// No secret could be generated.
-    #[error("the system gives no random numbers: {0}")]
+    #[error("the operating system could not provide random numbers: {0}")]
     Random(#[source] getrandom::Error),
     /// The store failed.
     #[error(transparent)]

@@ -180,7 +180,7 @@ impl<'a> ColumnLinter<'a> {
             }
 
             let name = self.column_name(predicate);
-            let message = format!("the shapes name `{name}`, which is no column of {holder}");
+            let message = format!("the shapes name `{name}`, which is not a column of {holder}");
             let unread = columns.predicates.iter().filter(|&iri| !read.contains(iri));
             let mut unread_names = unread.map(|iri| self.column_name(iri));
             if let Some(column) = unread_names.find(|column| is_typo(&name, column)) {

@@ -53,7 +53,7 @@ pub(super) fn consume(
     };
     Ok(Some(format!(
         "no rule sees {} of the records, such as `{first_id}`, for lack of a `ruleId` or a \
-         `focusNode`; mend their writer, or narrow the `filter`",
+         `focusNode`; fix the program that writes them, or narrow the `filter`",
         changes.unusable_ids.len()
     )))
 }

@@ -117,7 +117,10 @@ pub(super) struct StartingPoint {
 impl Options {
     pub(super) fn validate(&self, setup: &Setup<'_>) -> Result<(), ProjectError> {
         if !(1..=MAX_PAGE).contains(&self.page_limit()) {
-            return Err(setup.error("page_limit", format!("a page has 1 to {MAX_PAGE} records")));
+            return Err(setup.error(
+                "page_limit",
+                format!("a page must have 1 to {MAX_PAGE} records"),
+            ));
         }
         for (key, is_set) in [
             ("token", self.token.is_some()),

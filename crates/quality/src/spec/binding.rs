@@ -98,7 +98,7 @@ pub enum BindingError {
     #[error(transparent)]
     Shapes(#[from] plimsoll_shacl::Error),
     /// An inference rule depends on one that the shapes lack.
-    #[error("{dependency}, which is no rule of these shapes")]
+    #[error("{dependency}, which is not a rule of these shapes")]
     MissingRule {
         /// Says which rule depends on what, and where.
         dependency: String,

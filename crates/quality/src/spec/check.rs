@@ -62,8 +62,8 @@ impl Check {
         let (shapes, rules) = load_shapes(setup, origin.option, &origin.files)?;
         if let Some((_, dependency)) = rules.needs.first() {
             let message = format!(
-                "{dependency}, which is no rule of these shapes; \
-                 the results of an earlier stage reach only a `listener`"
+                "{dependency}, which is not a rule of these shapes; the results of an earlier \
+                 stage reach only a `listener`"
             );
             return Err(setup.error(origin.option, message));
         }

@@ -99,7 +99,7 @@ impl Options {
         if let Some(count) = options.partitions
             && !(1..=MAX_PARTITIONS).contains(&count)
         {
-            let message = format!("a scan has 1 to {MAX_PARTITIONS} partitions");
+            let message = format!("a scan must have 1 to {MAX_PARTITIONS} partitions");
             return Err(setup.error("partitions", message));
         }
         if let Some(period) = options.stall_after

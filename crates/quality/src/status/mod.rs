@@ -1,6 +1,6 @@
 //! Reports how a check stands: its sync and scan, its pass rates, and notes for an operator.
 //!
-//! All of it is worked out from the store, without running a job. Start at [`of`].
+//! All of it is worked out from the store, without running a job. Start at [`check_status`].
 
 mod rates;
 
@@ -215,7 +215,7 @@ fn sync_note(check: &Check, name: &str, state: &NodeState) -> Option<String> {
             return None;
         }
         return Some(format!(
-            "its instance spaces have changed since its scan; {rescan} takes up the new ones"
+            "its instance spaces have changed since its scan; {rescan} applies the new ones"
         ));
     }
 

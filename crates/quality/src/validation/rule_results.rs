@@ -99,7 +99,7 @@ impl ResultBuilder {
                 }
                 Cause::Other(iri) => consumed_record(iri).ok_or_else(|| {
                     let problem = format!(
-                        "is caused by `{iri}`, which is no result; \
+                        "is caused by `{iri}`, which is not a result; \
                          match the cause with `a dqs:RuleEngineResult`"
                     );
                     result_error(derivations[0].result, &problem)

@@ -95,7 +95,7 @@ fn rules_that_could_pass_rows_by_accident_get_a_warning() {
         ),
         (
             ":S sh:property [ sh:path :postcode ] .",
-            "the shapes name `postcode`, which is no column of orders",
+            "the shapes name `postcode`, which is not a column of orders",
         ),
         (
             ":S sh:property [ sh:path :low ; sh:lessThan :total ] .",
@@ -103,7 +103,7 @@ fn rules_that_could_pass_rows_by_accident_get_a_warning() {
         ),
         (
             ":S sh:sparql [ sh:select 'SELECT $this { $this :weight 1 }' ] .",
-            "the shapes name `weight`, which is no column of any input",
+            "the shapes name `weight`, which is not a column of any input",
         ),
         (
             ":S sh:sparql [ sh:select 'SELECT $this { $this :size ?n FILTER (?n > 3) }' ] .",
@@ -158,7 +158,7 @@ fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
         .error();
     assert_eq!(
         error,
-        "the shapes name `statuz`, which is no column of rows; did you mean `Status`?"
+        "the shapes name `statuz`, which is not a column of rows; did you mean `Status`?"
     );
     for rule in [
         "sh:path [ sh:inversePath :statuz ] ; sh:in ()",
@@ -168,7 +168,7 @@ fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
             .rules(&format!("[] sh:targetClass :Row ; {rule} ."))
             .error();
         assert!(
-            error.ends_with("`statuz`, which is no column of any input; did you mean `Status`?"),
+            error.ends_with("`statuz`, which is not a column of any input; did you mean `Status`?"),
             "{error}"
         );
     }

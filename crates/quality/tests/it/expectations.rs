@@ -441,9 +441,9 @@ fn an_expectation_that_is_wrong_is_named_and_passes_nothing() {
         ("min: 1", "6: `column` goes with"),
         (
             "{ column: x, min: soon }",
-            "6: `min` and `max` are both numbers",
+            "6: `min` and `max` must both be numbers",
         ),
-        ("compare: x", "6: `compare` has two columns"),
+        ("compare: x", "6: `compare` needs two columns"),
         ("{ name: n }", "6: this checks nothing"),
         (
             "{ row_count: { min: 1 }, when: { x: 1 } }",
@@ -465,7 +465,7 @@ fn an_expectation_that_is_wrong_is_named_and_passes_nothing() {
         ),
         (
             "{ column: total, pattern: '(' }",
-            "plimsoll.yaml:6: `pattern` is no regular expression",
+            "plimsoll.yaml:6: `pattern` is not a regular expression",
         ),
     ] {
         let scratch = checking(expectation, "id,total,day\na,1,2026-01-01\n");

@@ -192,7 +192,7 @@ fn chains_that_cannot_work_are_refused() {
     );
     assert!(
         error_after_edit("plimsoll.yaml", "source_mode: sync", "page_limit: 1001")
-            .starts_with("15: a page has 1 to 1000")
+            .starts_with("15: a page must have 1 to 1000")
     );
     let report = chain("sync")
         .edit("plimsoll.yaml", "[Late]", "[Late, AtRisk]")

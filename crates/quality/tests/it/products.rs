@@ -199,7 +199,7 @@ fn a_mistake_in_a_product_is_named_with_its_line() {
             "data_products:",
             "retention:\n  runs: 3\n  time: soon\ndata_products:",
             9,
-            "`soon` is no length of time",
+            "`soon` is not a length of time",
         ),
     ];
     for (from, to, line, cause) in cases {

@@ -162,7 +162,7 @@ fn rules_that_cannot_work_are_refused_with_their_location() {
     let cases = [
         (
             escalate(),
-            "rules.ttl:2: dqs:dependsOn names `Late`, which is no rule of these shapes",
+            "rules.ttl:2: dqs:dependsOn names `Late`, which is not a rule of these shapes",
         ),
         (
             escalate() + &late().replace("order 1", "order 3"),
@@ -202,7 +202,7 @@ fn rules_that_cannot_work_are_refused_with_their_location() {
         ),
         (
             late().replace("dqs:resultValue ?n", "dqs:causedBy $this"),
-            "is caused by `urn:t:orders/o1`, which is no result",
+            "is caused by `urn:t:orders/o1`, which is not a result",
         ),
     ];
     for (rules, expected) in cases {

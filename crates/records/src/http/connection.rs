@@ -46,8 +46,9 @@ impl Connection {
         let token = token.map(str::trim).filter(|token| !token.is_empty());
         let authenticator = match (token, oauth) {
             (None, None) => Authenticator::default(),
-            (Some(token), None) => Authenticator::bearer(token)
-                .map_err(|_| invalid("the `token` has characters that no header can"))?,
+            (Some(token), None) => Authenticator::bearer(token).map_err(|_| {
+                invalid("the `token` has characters that an HTTP header does not allow")
+            })?,
             (None, Some(oauth)) => oauth.authenticator(&url)?,
             (Some(_), Some(_)) => return Err(invalid("give either a `token` or `oauth`")),
         };

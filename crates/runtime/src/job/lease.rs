@@ -32,7 +32,7 @@ pub(super) async fn keep_until_stalled(env: &JobEnv, job: &Job, heartbeat: &Hear
             last_beat_at = now;
         } else if grace.after(stall_timeout.after(last_beat_at)) <= now {
             return JobError::permanent(format!(
-                "it showed no sign of life for {stall_timeout}; if that is normal, raise its \
+                "it reported no progress for {stall_timeout}; if that is normal, raise its \
                  `stall_timeout`"
             ));
         }

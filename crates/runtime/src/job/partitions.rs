@@ -171,7 +171,7 @@ impl Assigner<'_> {
         let first = self.unplaced.first()?;
         let count = self.unplaced.len();
         Some(format!(
-            "`{column}` is no date or time in {count} of the rows, such as `{first}`; they are \
+            "`{column}` is not a date or time in {count} of the rows, such as `{first}`; they are \
              kept, in no partition, so only readers of the whole dataset see them"
         ))
     }

@@ -64,7 +64,7 @@ impl DepartedNode {
         let holds_nodes = !self.held_nodes.is_empty();
         let what_remains = match self.resources.first() {
             Some(resource) => format!("it still keeps {resource}"),
-            None if holds_nodes => "what is delivered rests on its state".into(),
+            None if holds_nodes => "delivered data depends on its state".into(),
             None => "its state is still stored".into(),
         };
         let remedy = if holds_nodes {

@@ -259,7 +259,7 @@ impl RowOnEdge<'_> {
         let reader = &self.reader.name;
         let validated = last_read_version(check_state, &self.input.dataset);
         if validated.is_none_or(|version| version < self.location.version) {
-            let reason = format!("{check} has not judged its latest state");
+            let reason = format!("{check} has not validated its latest state");
             return Ok(explain(RowStatus::Gated, reason));
         }
 

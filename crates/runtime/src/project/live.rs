@@ -111,7 +111,7 @@ impl LiveProject {
                 tracing::error!(
                     project = self.current().name(),
                     fault = message,
-                    "the edit is broken, so the last good graph stays"
+                    "the edited project does not load, so its last valid version keeps running"
                 );
                 watch.load_error = Some(message);
                 // The attempt may have stopped before it read the file that will be mended.

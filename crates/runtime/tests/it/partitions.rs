@@ -376,7 +376,7 @@ fn a_row_without_a_usable_time_is_reported_and_kept() {
     let report = scratch.append("orders.csv", "e,soon,1\nf,,1").report();
     assert!(
         report.jobs[0].outcome.warnings[0]
-            .starts_with("`at` is no date or time in 2 of the rows, such as `e`")
+            .starts_with("`at` is not a date or time in 2 of the rows, such as `e`")
     );
     assert_eq!(
         (scratch.rows("orders").len(), scratch.fates("daily", "f")),
@@ -483,15 +483,15 @@ fn options_that_cannot_be_honoured_are_errors_of_the_file() {
     let cases = [
         (
             "invalidate: { cooldown: soon }",
-            "5: `soon` is no length of time",
+            "5: `soon` is not a length of time",
         ),
         (
             "invalidate: { at: ['08:00'], timezone: Europe/Lundun }",
-            "5: `Europe/Lundun` is no time zone",
+            "5: `Europe/Lundun` is not a time zone",
         ),
         (
             "invalidate: { at: ['25:00'] }",
-            "5: `25:00` is no time of day",
+            "5: `25:00` is not a time of day",
         ),
         (
             "invalidate: { if_older_than: 1 day, then: never }",

@@ -86,11 +86,11 @@ fn a_mistake_is_named_with_its_line() {
         ),
         (
             &common("trigger: { every: often }"),
-            "p.yaml:5: `often` is no length of time",
+            "p.yaml:5: `often` is not a length of time",
         ),
         (
             &common("trigger: { cron: '* * *' }"),
-            "p.yaml:5: `* * *` is no cron pattern",
+            "p.yaml:5: `* * *` is not a cron pattern",
         ),
         (
             &common("trigger: { every: 1h, cron: '* * * * *' }"),
@@ -98,7 +98,7 @@ fn a_mistake_is_named_with_its_line() {
         ),
         (
             &common("trigger: { every: 1h, timezone: Oslo }"),
-            "p.yaml:5: `Oslo` is no time zone",
+            "p.yaml:5: `Oslo` is not a time zone",
         ),
         (
             &common("trigger: all_upstreams"),
@@ -106,7 +106,7 @@ fn a_mistake_is_named_with_its_line() {
         ),
         (
             &common("memory: 12"),
-            "p.yaml:5: `12` is no amount of memory",
+            "p.yaml:5: `12` is not an amount of memory",
         ),
         (
             &common("pause: true"),
@@ -159,7 +159,7 @@ fn wiring_that_could_pass_bad_rows_or_lose_data_is_refused() {
         ),
         (
             export("customers: { gate: { check: quality } }"),
-            "`quality` judges `orders`, so it cannot gate `customers`",
+            "`quality` validates `orders`, so it cannot gate `customers`",
         ),
         (
             export("orders: { gate: { check: quality, on_failure: quarantine } }")
@@ -182,7 +182,7 @@ fn wiring_that_could_pass_bad_rows_or_lose_data_is_refused() {
             "x: { check: { dataset: orders, shapes: rules.ttl }, \
              inputs: { orders: { gate: { check: quality, on_failure: quarantine } } } }"
                 .into(),
-            "must judge every row",
+            "must validate every row",
         ),
         (
             export("other/orders: {}"),

@@ -403,7 +403,7 @@ fn a_hang_or_a_passed_deadline_fails_a_job_and_a_long_healthy_one_is_left_alone(
             .error
             .unwrap()
             .to_string()
-            .starts_with("it showed no sign of life for 2 minutes")
+            .starts_with("it reported no progress for 2 minutes")
     );
     assert_eq!(
         site.expect("late", "failed").error.unwrap().to_string(),

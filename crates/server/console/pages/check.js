@@ -348,7 +348,7 @@ function caveats({ overall, accepted, unchecked, rules }) {
   }
   if (accepted > 0) {
     const verb = accepted === 1 ? "is" : "are";
-    sentences.push(`${pluralize(accepted, "violation")} ${verb} accepted, not mended.`);
+    sentences.push(`${pluralize(accepted, "violation")} ${verb} accepted, not fixed.`);
   }
   if (rules.some((rule) => rule.severity !== "Violation" && rule.failing > 0)) {
     sentences.push("Rules of a lesser severity stop no row, and do not count here.");

@@ -96,7 +96,7 @@ pub(super) fn recovery(node: &str, kinds: &BTreeSet<IncidentKind>, state: &NodeS
         let violations = counted(accepted_count, "accepted violation");
         title = format!("The violations of {node} are accepted");
         text =
-            format!("It still has {violations}. Gates let those through, but they are not mended.");
+            format!("It still has {violations}. Gates let those through, but they are not fixed.");
     } else {
         title = format!("{node} passes again");
         text = "It fails no row.".to_owned();
@@ -111,12 +111,12 @@ pub(super) fn recovery(node: &str, kinds: &BTreeSet<IncidentKind>, state: &NodeS
 }
 
 pub(super) fn project_broken(error: &str) -> Message {
-    let text = format!("{error}\n\nThe last good graph goes on.");
+    let text = format!("{error}\n\nThe last valid version of the project keeps running.");
     Message::about_project(Kind::NodeUnhealthy, "The project file is broken", &text)
 }
 
 pub(super) fn project_repaired() -> Message {
-    let title = "The project file is mended";
+    let title = "The project file loads again";
     Message::about_project(Kind::NodeRecovered, title, "Its graph is in use.")
 }
 

@@ -86,7 +86,7 @@ enum SummaryTime {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is no time of day; write one such as `08:00`, or `never`")]
+#[error("`{0}` is not a time of day; write one such as `08:00`, or `never`")]
 struct InvalidSummaryTime(String);
 
 impl FromStr for SummaryTime {

@@ -80,7 +80,7 @@ fn cancel(request: &ApiRequest, _: Empty, _: Empty) -> Result<JobReport> {
 fn parse_job_id(text: &str) -> Result<JobId> {
     match text.parse() {
         Ok(number) => Ok(JobId(number)),
-        Err(_) => Err(ApiError::bad_request(format!("`{text}` is no job's id"))),
+        Err(_) => Err(ApiError::bad_request(format!("`{text}` is not a job id"))),
     }
 }
 

@@ -46,8 +46,12 @@ fn list(request: &ApiRequest, query: RecordsQuery, _: Empty) -> Result<Records> 
     store_query.container = query.container;
     store_query.limit = query.limit.plus_one();
     if let Some(cursor) = &query.cursor {
-        store_query.after = RecordPosition::parse(cursor)
-            .ok_or_else(|| ApiError::bad_request("the cursor is not one of this list's"))?;
+        store_query.after = RecordPosition::parse(cursor).ok_or_else(|| {
+            ApiError::bad_request(
+                "the cursor is not valid for this list; use the one that came with the previous \
+                 page",
+            )
+        })?;
     }
 
     let mut records = request.account().store.records(&store_query)?;

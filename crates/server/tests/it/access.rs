@@ -244,7 +244,7 @@ fn an_invalid_request_is_refused_with_the_reason() {
         ("GET jobs?limit=1001", 400, "from 1 to 1000"),
         ("GET jobs?stats=failed", 400, "unknown field `stats`"),
         ("GET jobs?status=broken", 400, "`broken`"),
-        ("GET jobs/x", 400, "no job's id"),
+        ("GET jobs/x", 400, "not a job id"),
         ("GET jobs/999", 404, "no job 999"),
         ("GET nodes/order", 404, "`orders`"),
         ("GET nodes/%FF", 400, "UTF-8"),

@@ -68,7 +68,11 @@ fn a_push_with_any_error_is_refused_whole() {
             "0",
             "entity:2: the key column `id` has no value",
         ),
-        (r#"[{"id": 1}, 7]"#, "0", "entity:2: this is no JSON object"),
+        (
+            r#"[{"id": 1}, 7]"#,
+            "0",
+            "entity:2: this is not a JSON object",
+        ),
         ("{\"id\": 1}\n{\"id\"", "0", "line 2"),
         (&long_key, "0", "is longer than 2600 bytes"),
         ("[]", "soon", "microseconds"),

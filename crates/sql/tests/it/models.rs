@@ -180,7 +180,7 @@ fn a_query_that_fails_says_where_and_keeps_the_last_rows() {
         ),
         (
             "SELECT 1 k, sum(name) FROM customers",
-            "m.sql: `it's` is no number",
+            "m.sql: `it's` is not a number",
         ),
         (
             "SELECT :execution_date k",

@@ -106,7 +106,7 @@ fn print_records(
     if let Some(criterion) = ruled_out_by {
         let flag = flag_for(criterion);
         log::info(format_args!(
-            "no record matches: {flag} ruled out the last of them"
+            "no record matches: {flag} excluded all that were left"
         ));
     }
     Ok(())

@@ -60,13 +60,13 @@ fn write_ignored_changes(ignored: &[PlanEntry], out: &mut Output) -> io::Result<
             let partitions = counted(entries.len() as u64, "partition");
             writeln!(
                 out,
-                "The rule `never` ignores changes to {partitions} of {node}; to take them in: \
+                "The rule `never` ignores changes to {partitions} of {node}; to apply them: \
                  plimsoll backfill {node} --from {first} --to {last}"
             )?;
         } else {
             writeln!(
                 out,
-                "The rule `never` ignores changes to the inputs of {node}; to take them in: \
+                "The rule `never` ignores changes to the inputs of {node}; to apply them: \
                  plimsoll sync {node}"
             )?;
         }

@@ -128,7 +128,7 @@ fn write_overall_rate(status: &CheckStatus, out: &mut Output) -> io::Result<()> 
 
     if status.accepted > 0 {
         let violations = counted(status.accepted, "violation");
-        write_field("accepted", &format!("{violations}, not mended"), out)?;
+        write_field("accepted", &format!("{violations}, not fixed"), out)?;
     }
     Ok(())
 }

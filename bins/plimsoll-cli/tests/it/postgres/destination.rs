@@ -79,7 +79,7 @@ fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
     );
     assert_has(
         &db.write("in.csv", "shop,n\na,01\n").error(),
-        "the key `a/01` could be another row's too",
+        "the key `a/01` could collide with another row's key",
     );
     assert_has(
         &db.write("in.csv", "shop,n\na,1\n").error(),

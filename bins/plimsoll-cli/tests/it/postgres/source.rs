@@ -116,7 +116,7 @@ fn a_refusal_names_its_cause_and_no_password() {
             "sslmode=verify-full&application_name",
         )
         .error(),
-        "name its authority with `sslrootcert`",
+        "give the certificate authority's file as `sslrootcert`",
     );
     db.edit("verify-full", "require").run();
     let failed = plimsoll(

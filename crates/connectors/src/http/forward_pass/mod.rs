@@ -351,7 +351,7 @@ fn validate_positioned_page(
     }
     if page.is_empty() && has_more == Some(true) {
         return Err(JobError::temporary(
-            "the reply is empty, and says that there is more",
+            "the reply is empty, but says that more pages follow",
         ));
     }
     Ok(())

@@ -62,13 +62,13 @@ impl ForwardPass<'_> {
                 .or_else(|| page.describe_next_page_header());
             if let Some(sign) = sign {
                 return Err(JobError::permanent(format!(
-                    "the reply has {sign}, and nothing where `paging` looks for the next page"
+                    "the reply has {sign}, but `paging` finds no cursor or link to the next page"
                 )));
             }
         }
         if has_more.unwrap_or_else(|| page.has_more_flag()) {
             return Err(JobError::temporary(
-                "the reply says that there is more, and not where",
+                "the reply says that more pages follow, but has no cursor or link to the next one",
             ));
         }
 

@@ -41,8 +41,8 @@ pub(super) fn validate_row_key(
                 .is_some_and(is_unnormalized_integer)
         {
             return Err(JobError::permanent(format!(
-                "as an integer, the key `{key}` could be another row's too; \
-                 make the table's `{}` text",
+                "as an integer, the key `{key}` could collide with another row's key; make the \
+                 table's `{}` text",
                 column.name()
             )));
         }

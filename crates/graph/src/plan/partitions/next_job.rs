@@ -94,7 +94,7 @@ impl NodeContext<'_> {
         Some(Rebuild {
             window: latest.window,
             cause: Cause::Request(requested_at),
-            reason: "it was asked to".into(),
+            reason: "a run was requested".into(),
         })
     }
 
@@ -184,8 +184,8 @@ impl NodeContext<'_> {
             self.node.name
         );
         let reason = format!(
-            "older logic made {} of its partitions, and the rule `never` keeps them; \
-             to build them again, run `{command}`",
+            "an earlier definition of the node built {} of its partitions, and `invalidate: never` \
+             keeps them; to build them again, run `{command}`",
             kept.len()
         );
         Some(Proposal::new(Action::NotDue, reason).suggesting(command))

@@ -116,7 +116,7 @@ fn set_up_sync(
         tracing::warn!(
             check = job.node(),
             error,
-            "the sync could not be set up; the partitions go on"
+            "the sync could not be set up; the scan's partitions continue"
         );
     }
 

@@ -216,10 +216,10 @@ pub(super) enum ExpectationError {
     UnpairedColumn,
     #[error("to check a reference, write `references: DATASET`")]
     ReferenceAsType,
-    #[error("`min` and `max` are both numbers, dates such as 2026-01-31, or timestamps")]
+    #[error("`min` and `max` must both be numbers, dates such as 2026-01-31, or timestamps")]
     InvalidBounds,
     #[error(
-        "`compare` has two columns around `<`, `<=`, `=`, `!=`, `>=` or `>`, \
+        "`compare` needs two columns around `<`, `<=`, `=`, `!=`, `>=` or `>`, \
          such as `placed <= shipped`"
     )]
     InvalidComparison,

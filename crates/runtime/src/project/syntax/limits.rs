@@ -88,7 +88,7 @@ impl Limits {
 pub(crate) struct Bytes(pub(crate) u64);
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is no amount of memory; write one such as `512 MB` or `4 GiB`")]
+#[error("`{0}` is not an amount of memory; write one such as `512 MB` or `4 GiB`")]
 pub(crate) struct ParseBytesError(String);
 
 impl FromStr for Bytes {

@@ -107,7 +107,8 @@ impl NodeOptions {
         ];
         for (key, timeout) in timeouts {
             if timeout == Some(Period::default()) {
-                let message = "a job must be given some time; leave the key out for the default";
+                let message =
+                    "a job's time limit must be more than zero; leave the key out for the default";
                 return Err(node.error(key, message));
             }
         }

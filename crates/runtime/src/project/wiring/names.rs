@@ -131,7 +131,7 @@ impl<'a> NameValidator<'a> {
         };
         if validated != dataset {
             return Err(error(format!(
-                "`{check}` judges `{validated}`, so it cannot gate `{dataset}`"
+                "`{check}` validates `{validated}`, so it cannot gate `{dataset}`"
             )));
         }
         if gate.on_failure != OnFailure::Quarantine {
@@ -140,7 +140,7 @@ impl<'a> NameValidator<'a> {
 
         if node.traits.output.product == Product::Verdicts(dataset.into()) {
             return Err(error(format!(
-                "a check must judge every row, so `{name}` cannot read `{dataset}` through a \
+                "a check must validate every row, so `{name}` cannot read `{dataset}` through a \
                  quarantine"
             )));
         }

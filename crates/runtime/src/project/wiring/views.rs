@@ -68,9 +68,8 @@ fn inherit_from_views(
     if node.traits.jobs.scans.is_some()
         && let Some(view) = to_visit.first()
     {
-        let message = format!(
-            "`{view}` is a view, which stores no rows to check; take its `view: true` away"
-        );
+        let message =
+            format!("`{view}` is a view, which stores no rows to check; remove its `view: true`");
         return Err(locator.error(&node.name, &[&node.kind], message));
     }
 

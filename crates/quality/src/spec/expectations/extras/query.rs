@@ -29,7 +29,7 @@ impl Evaluator<'_> {
             let failure = match key {
                 Some(_) => Failure {
                     value: None,
-                    message: "must not be returned by the query".into(),
+                    message: "fails the `sql` rule, whose query returns this row".into(),
                 },
                 None => dataset_failure(&schema, &rows),
             };
@@ -98,14 +98,20 @@ fn dataset_failure(schema: &Schema, rows: &[&Row]) -> Failure {
     let mut cells = Vec::new();
     for (index, column) in schema.current_columns() {
         let cell = rows[0].cell(index).unwrap_or("null");
-        cells.push(format!("{} = {cell}", column.name));
+        // A constant, as in `SELECT 1`, is named after its value and tells the reader nothing.
+        if column.name != cell {
+            cells.push(format!("{} = {cell}", column.name));
+        }
     }
-    let sample = cells.join(", ");
+
+    let mut message = String::from("the `sql` query must return no rows");
+    if !cells.is_empty() {
+        let sample = cells.join(", ");
+        message = format!("{message}; its first row has {sample:.MAX_SAMPLE_LENGTH$}");
+    }
     Failure {
         value: Some(rows.len().to_string()),
-        message: format!(
-            "the query must return no rows; the first has {sample:.MAX_SAMPLE_LENGTH$}"
-        ),
+        message,
     }
 }
 

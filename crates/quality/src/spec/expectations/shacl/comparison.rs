@@ -33,14 +33,32 @@ impl ShapeWriter<'_> {
         })
     }
 
+    /// Finds the column on one side of a comparison. If a number stands there instead, the error
+    /// says how to compare with one.
+    fn resolve_operand(
+        &self,
+        expectation: &ParsedExpectation,
+        name: &str,
+    ) -> Result<ResolvedColumn, JobError> {
+        let looks_like_number = name.parse::<f64>().is_ok_and(f64::is_finite);
+        if looks_like_number && self.schema.place(name).is_none() {
+            let dataset = &self.expectations.dataset;
+            return Err(expectation.error(format!(
+                "{dataset} has no column `{name}`; `compare` takes two columns, so to compare with \
+                 a number, use `column` with `min` or `max`"
+            )));
+        }
+        self.resolve_column(expectation, name)
+    }
+
     /// Finds the two columns, and gives them types that can be compared.
     fn resolve_operands(
         &self,
         expectation: &ParsedExpectation,
         comparison: &Comparison,
     ) -> Result<Operands, JobError> {
-        let mut left = self.resolve_column(expectation, &comparison.left)?;
-        let mut right = self.resolve_column(expectation, &comparison.right)?;
+        let mut left = self.resolve_operand(expectation, &comparison.left)?;
+        let mut right = self.resolve_operand(expectation, &comparison.right)?;
 
         match (&left.kind, &right.kind) {
             (ColumnType::Ref(_), _) | (_, ColumnType::Ref(_)) => {

@@ -56,7 +56,9 @@ impl ShapeWriter<'_> {
         if let Err(error) = Shapes::read(Source::turtle("", &trial)) {
             let error = error.to_string();
             let cause = error.rsplit(": ").next().unwrap_or_default();
-            return Err(expectation.error(format!("`pattern` is no regular expression: {cause}")));
+            return Err(
+                expectation.error(format!("`pattern` is not a regular expression: {cause}"))
+            );
         }
         Ok(PropertyShape {
             path: self.typed_path(index, &ColumnType::Text),
