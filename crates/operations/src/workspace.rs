@@ -133,12 +133,12 @@ impl Workspace {
         self.store().map(Some)
     }
 
-    /// Returns how the nodes stand now, after a look at the sources for new data.
+    /// Returns the current state of the nodes, after polling the sources for new data.
     pub fn survey(&self) -> Result<Survey> {
         self.survey_with(async |runner| runner.survey().await)
     }
 
-    /// Returns how the nodes stand according to the store alone. It looks at no source.
+    /// Returns the state of the nodes according to the store alone. It polls no source.
     pub(crate) fn survey_stored_state(&self) -> Result<Survey> {
         self.survey_with(async |runner| runner.without_observing().survey().await)
     }

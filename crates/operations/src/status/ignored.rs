@@ -1,5 +1,5 @@
-//! The changes to a node's inputs that no job will take in, because the input's invalidation rule
-//! is `never`.
+//! Lists the changes to a node's inputs that no job will process, because the input's invalidation
+//! rule (which says what a change causes to be rebuilt) is `never`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -111,7 +111,7 @@ impl Survey {
             return Vec::new();
         }
 
-        // First come all changes for which no job is planned.
+        // Collect all changes for which no job is planned, then keep those that a rule may ignore.
         let state = self.state(&node.name);
         let mut changes = Vec::new();
         if node.job_partitioning().is_some() {
@@ -147,8 +147,8 @@ fn will_be_rebuilt(build: &PartitionBuild, decision: &Decision) -> bool {
 
 /// Whether the invalidation policy of a node's input can ignore this change.
 fn may_ignore(node: &Node, change: &PendingChange) -> bool {
-    // A change without a version is one of verdicts. Those that flip between pass and fail reach
-    // the node under any rule, and the others do not matter to it.
+    // A change without a version is a change of verdicts. Flips between pass and fail reach the
+    // node under any rule, and other changes of verdicts do not matter to it.
     if change.version.is_none() {
         return false;
     }
