@@ -89,7 +89,10 @@ impl PendingPartition {
                 format!("{what} changed at {since:.0}; the rule is `{rule}`")
             }
             PendingReason::GoneFromInput(input) => {
-                format!("{} no longer has it; the rule is `always`", name(input))
+                format!(
+                    "{} no longer has this partition, so `invalidate: always` removes it",
+                    name(input)
+                )
             }
             PendingReason::Provisional(provisional) => {
                 self.describe_provisional(provisional).into()
@@ -104,7 +107,7 @@ impl PendingPartition {
                 format!("{} holds rows of it back for completeness", name(input))
             }
             PendingReason::MissingFromInput(input) => {
-                format!("waits for {} to have it", name(input))
+                format!("waits for {} to have this partition", name(input))
             }
             PendingReason::InputIncomplete(input) => {
                 format!(
@@ -115,7 +118,9 @@ impl PendingPartition {
             PendingReason::GateShut(input) => format!("the gate on {} is shut for it", name(input)),
             PendingReason::NewLogic => "its options or query changed".into(),
             PendingReason::KeptWithOldLogic => {
-                "older logic made it, and the rule `never` keeps it".into()
+                "it was built before the node's definition changed, \
+                 and `invalidate: never` keeps it"
+                    .into()
             }
             PendingReason::NewGate(input) => {
                 format!("it was built without the gate on {}", name(input))

@@ -122,7 +122,9 @@ pub trait Handler: Any + Send + Sync {
     /// # Errors
     /// An error fails the reader's job.
     fn compute_view(&self, _job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
-        Err(JobError::permanent("it is no view"))
+        Err(JobError::permanent(
+            "the node is not a view; its handler does not implement `compute_view`",
+        ))
     }
 
     /// Validates the body of a [push](Description::takes_pushes) against the schema of the node's
@@ -140,7 +142,9 @@ pub trait Handler: Any + Send + Sync {
     /// # Errors
     /// An error is passed to the job that dispatched the part.
     fn run_part(&self, _job: &JobContext, _request: Value) -> Result<Value, JobError> {
-        Err(JobError::permanent("its jobs have no parts"))
+        Err(JobError::permanent(
+            "its handler does not split jobs into parts",
+        ))
     }
 }
 

@@ -69,7 +69,9 @@ impl Validator<'_> {
         self.require_upstream(name, &options.exclude, &["exclude_completeness"])?;
 
         if !self.node.is_source && options.settling_lag != Period::default() {
-            let message = format!("`{name}` brings no data in; give the lag to a source above it");
+            let message = format!(
+                "`{name}` loads no data from outside; move its `settling_lag` to a source upstream"
+            );
             return Err(self.error(&["settling_lag"], message));
         }
         Ok(())
@@ -135,7 +137,8 @@ impl Validator<'_> {
         let is_check = self.node.scan_policy.is_some();
         if is_check && (input.may_hold_back() || input.policy.is_some()) {
             let message = format!(
-                "a check judges every change, so `{name}` can neither hold rows back nor wait to"
+                "`{name}` is a check, which validates every change at once; remove `completeness`, \
+                 `initial_completeness` and `invalidate` from its inputs"
             );
             return Err(self.error(&["inputs", &input.dataset], message));
         }
@@ -170,11 +173,11 @@ impl Validator<'_> {
             return Ok(());
         }
         let mut message = format!(
-            "`{name}` is cut by {calendar} and `{dataset}` by {input_calendar}, so their \
+            "`{name}` is partitioned by {calendar} and `{dataset}` by {input_calendar}, so their \
              partitions do not line up; give both one `timezone`"
         );
         if input_calendar.grain() != Grain::Hour {
-            message += &format!(", or cut `{dataset}` by hour");
+            message += &format!(", or partition `{dataset}` by hour");
         }
         Err(self.error(&keys, message))
     }
