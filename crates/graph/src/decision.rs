@@ -30,7 +30,8 @@ pub struct Decision {
     /// How far the node is complete. It may be `None` under
     /// [`State::skips_unneeded_completeness`](crate::State::skips_unneeded_completeness).
     pub completeness: Option<Completeness>,
-    /// For each input that may hold entities back, the last version that it would let through.
+    /// For each input that may hold entities back until it is complete through them, the last
+    /// version that it would let through.
     pub released_versions: BTreeMap<String, Version>,
 }
 

@@ -8,7 +8,8 @@ use plimsoll_invalidation::{Calendar, Schedule};
 
 use crate::Input;
 
-/// Rules that have no release are named by this many digits of their digest.
+/// Rules that are not a published release of a data product are named by this many digits of their
+/// digest.
 const SHORT_DIGEST_LENGTH: usize = 8;
 
 /// One step of a pipeline. It reads datasets, and writes the dataset that has its name.
@@ -110,7 +111,8 @@ impl Node {
 
 /// What makes a node due.
 ///
-/// A request does under every trigger. New logic does under all but [`Manual`](Self::Manual).
+/// A request makes a node due under every trigger, and new logic under all but
+/// [`Manual`](Self::Manual).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Trigger {

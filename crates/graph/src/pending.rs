@@ -1,4 +1,8 @@
 //! What a plan says about each partition that is not up to date.
+//!
+//! A *policy* is an input's `invalidate` option, which says when a change to the input makes its
+//! reader due. The *rule* is the part of a policy that applies, such as `never`. A verdict *flips*
+//! when a row that was validated before gets another status.
 
 use plimsoll_contract::{Provisional, Timestamp, Window};
 use plimsoll_invalidation::AppliedRule;

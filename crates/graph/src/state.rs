@@ -20,8 +20,9 @@ pub struct State {
     pub skips_unneeded_completeness: bool,
     /// How the caller carries out the plan.
     pub mode: PlanMode,
-    /// Ticks and pushes after this time make no node due, so that a run can end however often they
-    /// come. A run sets it to its start. The default is the time of the plan.
+    /// Schedules that fire and pushes that arrive after this time make no node due, so that a run
+    /// can end however often they come. A run sets it to its start. The default is the time of the
+    /// plan.
     pub due_cutoff: Option<Timestamp>,
 }
 

@@ -1,7 +1,7 @@
 //! Conversions between cells, which are stored as text, and Rust values.
 //!
 //! A cell is read as a type only if it [`fits`] that type, which is the test that checks use too.
-//! So a handler never takes for a number what a check would report as none.
+//! So a handler never reads as a number a cell that a check would report as not being one.
 
 use std::borrow::Cow;
 
@@ -61,7 +61,8 @@ macro_rules! integer_from_cell {
             const EXPECTED: &'static str = $expected;
 
             fn from_cell(cell: &str, _zone: &Zone) -> Option<Self> {
-                // Rust and XML Schema write integers alike. Only the wider type takes `-0` too.
+                // Rust and XML Schema write integers alike. Parsing as `i128` first accepts `-0`,
+                // which the unsigned types would refuse.
                 let wide: i128 = cell.parse().ok()?;
                 wide.try_into().ok()
             }

@@ -83,7 +83,8 @@ impl Description {
         self
     }
 
-    /// Declares whether a first run would make the same state as any history of runs.
+    /// Declares whether running the node once from scratch would recreate its state, whatever runs
+    /// it has had.
     ///
     /// Such a node may be renamed or removed without holding up a run. The default is `false`.
     pub fn reproducible(mut self, is_reproducible: bool) -> Self {
@@ -93,8 +94,8 @@ impl Description {
 
     /// Declares whether the node's jobs may [depend on the clock][clock].
     ///
-    /// This is part of the logic, so a result that was stored without the time that it holds for
-    /// is computed again.
+    /// This is part of the logic, so a result that was stored before the node declared it, and so
+    /// has no reading of the clock, is computed again.
     ///
     /// [clock]: crate::job::Dependencies::note_clock
     pub fn may_read_clock(mut self, may_read_clock: bool) -> Self {
@@ -198,8 +199,8 @@ impl Description {
 
     /// Declares a view, which never runs and stores nothing.
     ///
-    /// Its readers get its inputs as theirs, and [compute](crate::Handler::compute_view) its rows
-    /// afresh in each job.
+    /// Its readers inherit its inputs, and [compute](crate::Handler::compute_view) its rows afresh
+    /// in each job.
     pub fn as_view(mut self) -> Self {
         self.traits.jobs.is_view = true;
         self
@@ -215,7 +216,8 @@ impl Description {
 
 /// # Records
 impl Description {
-    /// Declares that the node writes the records of this topic.
+    /// Declares that the node writes the records of this topic. A *topic* is the records of some
+    /// rules on one *channel*, which is a place that records go to.
     pub fn publishes(mut self, topic: RecordTopic) -> Self {
         let has_rules = topic.is_open || !topic.rule_ids.is_empty();
         self.traits.records.channel = Some(topic.channel.clone());

@@ -2,6 +2,8 @@
 //!
 //! A record's id is made of its rule set, its row's instance space and its row's key, joined with
 //! `_`. Since each of those may contain `_` too, different parts can give the same id.
+//!
+//! A *rule set* is the named group of rules that a record says it comes from.
 
 /// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 //! when it stops using it.
 //!
 //! A job [notes](crate::job::Resources::keep) each resource in the store before it makes it. The
-//! host calls the [registered](crate::Registry::register_release) releaser once the node has been
+//! *host*, which is the runtime that runs the project, calls the
+//! [registered](crate::Registry::register_release) function to release it once the node has been
 //! dropped, or has succeeded under other logic without noting the resource again.
 
 use std::any::Any;
@@ -136,7 +137,7 @@ impl Resource {
     }
 }
 
-/// What a [releaser](crate::Registry::register_release) may ask of the project as it is today.
+/// What a [releaser](crate::Registry::register_release) may ask of the project as it currently is.
 pub struct ReleaseContext<'a> {
     project: &'a dyn ProjectView,
 }
@@ -147,8 +148,8 @@ impl<'a> ReleaseContext<'a> {
         Self { project }
     }
 
-    /// Puts today's values into an option that was stored
-    /// [with the names of its variables](crate::Setup::option_with_variable_names).
+    /// Puts the variables' current values into an option that was stored [with the names of its
+    /// variables](crate::Setup::option_with_variable_names).
     ///
     /// Returns `None` if a variable is not set.
     pub fn expand(&self, text: &str) -> Option<String> {

@@ -15,7 +15,8 @@ pub struct RecordTopic {
     pub rule_ids: BTreeSet<String>,
     /// Whether the records may belong to any other rule too.
     pub is_open: bool,
-    /// The only rule sets that a subscriber reads. It is empty if the subscriber reads all.
+    /// The only rule sets (named groups of rules) that a subscriber reads. It is empty if the
+    /// subscriber reads all.
     pub rule_set_ids: BTreeSet<String>,
 }
 

@@ -11,8 +11,8 @@ use plimsoll_contract::Period;
 
 use crate::Zone;
 
-/// An interval up to this long is elapsed time. A longer one follows the local clock, so that a
-/// daily job keeps its time of day when the clocks change.
+/// An interval up to this long is counted in elapsed time. A longer one follows the local clock, so
+/// that a daily job keeps its time of day when the clocks change.
 const LONGEST_ELAPSED_INTERVAL: Period = Period::seconds(3600);
 
 const SHORTEST_INTERVAL: Period = Period::seconds(1);

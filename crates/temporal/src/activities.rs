@@ -1,9 +1,9 @@
 //! The dispatcher that carries each work item as a *standalone activity*: one that belongs to no
 //! workflow.
 //!
-//! An activity's id is made from its work item, so sending an item twice starts one activity. The
-//! worker that receives it sends heartbeats until the work is over, so that whoever waits for the
-//! activity learns if that worker is lost.
+//! A *work item* is the id of a job, or of a part of one. An activity's id is made from its work
+//! item, so sending an item twice starts one activity. The worker that receives it sends heartbeats
+//! until the work is over, so that whoever waits for the activity learns if that worker is lost.
 
 use std::sync::Arc;
 use std::time::Duration;

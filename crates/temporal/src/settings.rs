@@ -74,7 +74,8 @@ impl Settings {
 #[derive(Clone)]
 struct Address(Endpoint);
 
-/// The address is not a URL, which has a cause, or is not one for HTTP.
+/// The address is not an HTTP or HTTPS URL. The source is the parser's error, if it is no URL at
+/// all.
 #[derive(Debug, thiserror::Error)]
 #[error("the `address` must be like https://HOST:7233, or http:// without TLS")]
 struct AddressError(#[source] Option<transport::Error>);

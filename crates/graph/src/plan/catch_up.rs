@@ -9,7 +9,7 @@ use plimsoll_contract::{Cause, Task};
 use super::Planned;
 use crate::{Action, Decision};
 
-/// Makes the inputs of each check that a reader is waiting for wait for that check.
+/// Finds each check that a reader is waiting for, and puts off the jobs of that check's inputs.
 pub(super) fn let_checks_catch_up(planned: &Planned<'_>, decisions: &mut [Decision]) {
     let dag = planned.dag;
     for check in awaited_checks(planned, decisions) {
@@ -65,7 +65,7 @@ fn is_syncing(planned: &Planned<'_>, check: usize, action: &Action) -> bool {
     }
 }
 
-/// Whether the action starts a job merely for new data or a tick. Requests and edits go ahead.
+/// Whether the action starts a job merely for new data or a schedule. Requests and edits go ahead.
 fn can_be_put_off(action: &Action) -> bool {
     let Action::Run(job) = action else {
         return false;

@@ -1,8 +1,9 @@
 //! Which inputs have changed since a node's last success, and when each change makes it due.
 //!
-//! Most changes make the reader due at once. An input's policy may delay or ignore a change, and an
-//! input that holds rows back has changed only when it releases more. A node that runs once for
-//! each partition follows the rules in [`partitions`](super::partitions) instead.
+//! Most changes make the reader due at once. An input's *policy*, which is its `invalidate` option,
+//! may delay or ignore a change, and an input that holds rows back has changed only when it
+//! releases more. A node that runs once for each partition follows the rules in
+//! [`partitions`](super::partitions) instead.
 
 use std::collections::HashSet;
 
@@ -75,7 +76,8 @@ impl<'a> NodeContext<'a> {
             if !has_new_version {
                 return None;
             }
-            // No policy may delay a flipped verdict, or the reader would keep a row that now fails.
+            // No policy may delay a verdict whose status has flipped, or the reader would keep a
+            // row that now fails.
             let is_check = input.options.gate_check() == Some(name);
             if is_check && input.may_have_flipped_since(&success.spec.inputs, None) {
                 return Some(due_at_once);

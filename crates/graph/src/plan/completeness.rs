@@ -76,7 +76,8 @@ impl NodeContext<'_> {
         times.into()
     }
 
-    /// An origin that is not a source is complete through the start of its last job.
+    /// Returns how far an origin is complete, if it is up to date. A source advances with its jobs
+    /// and polls, and any other origin to the start of its last success.
     fn advance_as_origin(
         &self,
         success: &Job,

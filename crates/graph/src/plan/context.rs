@@ -3,6 +3,9 @@
 //! A node's *completeness* is the time through which its data reflects its *origins*, which are the
 //! nodes that bring data in. Its *logic* is a digest of its options. A *tick* is a time at which
 //! its schedule fires.
+//!
+//! A *run* is one `plimsoll run`, as opposed to a server. An input's *policy* is its `invalidate`
+//! option, which may delay or ignore a change.
 
 use plimsoll_contract::{Completeness, Digest, Job, JobId, NodeState, Timestamp, Version};
 

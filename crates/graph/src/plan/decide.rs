@@ -23,7 +23,7 @@ pub(super) struct Decider<'a> {
     planned: &'a Planned<'a>,
     /// Whether the node is paused, for any reason.
     pub(super) is_paused: bool,
-    /// Whether the failure of the node's latest job is in force.
+    /// Whether the node's latest job has failed, and nothing calls for a retry yet.
     pub(super) has_failed: bool,
 }
 
@@ -64,7 +64,8 @@ impl<'a> Decider<'a> {
         if self.is_paused {
             return Some(self.keep_or_withdraw(scan_job));
         }
-        // A scan does not hold the node's lock, so other work may go on beside it.
+        // A historic scan does not hold the lock that keeps a node to one job at a time, so other
+        // work may go on beside it.
         match self.context.propose_during_scan(scan_job) {
             Some(proposal) if self.find_blocker(&proposal).is_none() => Some(proposal),
             _ => Some(super::scans::wait_for_scan(scan_job)),
@@ -79,7 +80,8 @@ impl<'a> Decider<'a> {
         self.find_blocker(&proposal).unwrap_or(proposal)
     }
 
-    /// Whether a server has started this job of a source on a tick after this run's start.
+    /// Whether a server has started this job of a source for a scheduled time (a *tick*) after this
+    /// run's start.
     ///
     /// The run ignores such a job. Otherwise a source that ticks often would keep it from ending.
     pub(super) fn is_for_later_tick(&self, job: &Job) -> bool {
@@ -126,7 +128,8 @@ impl<'a> Decider<'a> {
         None
     }
 
-    /// Whether a check has no verdicts, or only such as have expired or are under other rules.
+    /// Whether a check has no verdicts, or only verdicts that have expired or were made under other
+    /// rules.
     ///
     /// New rows do not make them void, since a queued job reads the versions that it has pinned.
     fn has_void_verdicts(&self, check: usize) -> bool {

@@ -3,6 +3,9 @@
 //! A node has two kinds of work. *Routine* work keeps its dataset up to date, and a *backfill*
 //! loads a past range of time in parts. Each reason for a routine job is a method named
 //! `job_for_*`, and the first that applies gives the job its cause.
+//!
+//! A *tick* is a time at which the node's schedule fires. An input's *policy* is its `invalidate`
+//! option, which may delay or ignore a change.
 
 use plimsoll_contract::{Cause, Job, JobSpec, Task, Timestamp, Window};
 
@@ -25,7 +28,8 @@ struct UpstreamChanges<'a> {
 impl<'a> NodeContext<'a> {
     /// Proposes the node's next job, or says why it has none.
     ///
-    /// The caller has made sure that no failure is still in force, and that no scan is needed.
+    /// The caller has made sure that no failure still holds the node up, and that no scan is
+    /// needed.
     pub(super) fn propose(&self) -> Proposal {
         if self.node.is_view {
             return Proposal::new(Action::UpToDate, "a view never runs");
@@ -108,7 +112,8 @@ impl<'a> NodeContext<'a> {
         }
     }
 
-    /// Compares the present with the node's last success.
+    /// Proposes a job for whatever has changed since the node's last success, or says why none is
+    /// due.
     fn propose_after_success(&self, success: &Job, next_tick: Option<Timestamp>) -> Proposal {
         let changes = self.upstream_changes(success);
         let job = self
@@ -189,7 +194,8 @@ impl<'a> NodeContext<'a> {
         Some(self.job(Cause::Upstream, reason))
     }
 
-    /// A check runs once to record what the acceptances from store format 1 were given for.
+    /// The first format of the store did not record what each acceptance was given for, so a check
+    /// that has such acceptances runs once to fill that in.
     fn job_for_old_acceptances(&self, success: &Job) -> Option<JobSpec> {
         let tally = success.outcome.tally.as_ref()?;
         if !tally.has_old_acceptances {

@@ -20,7 +20,7 @@ const MIN_INTERVAL_PER_WORK: u32 = 10;
 /// A result that depends on the time.
 struct TimedResult {
     reading: ClockReading,
-    /// Whether the current run made the result, from a reading of its own.
+    /// Whether the current run both read the clock and made the result.
     is_from_this_run: bool,
     /// How long the node takes to make its results again.
     work_seconds: u32,
@@ -45,7 +45,8 @@ impl NodeContext<'_> {
         earliest(job.outcome.validity.expires_at, by_clock)
     }
 
-    /// Returns when a built partition stops holding. One that the rule `never` keeps does not.
+    /// Returns when a built partition stops holding. One that `invalidate: never` keeps does not
+    /// expire.
     pub(super) fn build_expiry(&self, build: &PartitionBuild) -> Option<Timestamp> {
         let reading = build.clock?;
         if self.is_frozen(build) {
@@ -62,6 +63,7 @@ impl NodeContext<'_> {
         })
     }
 
+    /// Returns when a result that has read the clock is to be made again, if ever.
     fn clock_expiry(&self, result: TimedResult) -> Option<Timestamp> {
         let reading = result.reading;
         let trigger = &self.node.trigger;
@@ -76,7 +78,8 @@ impl NodeContext<'_> {
             return self.unless_during_run(time);
         }
 
-        // A run makes the result again, once.
+        // In `plimsoll run`, a result from before the run has expired, and one that the run has
+        // made does not expire.
         if trigger.follows_upstream() && matches!(self.mode, PlanMode::Run(_)) {
             let is_from_before_run = reading.at < self.due_cutoff && !result.is_from_this_run;
             return is_from_before_run.then_some(reading.at);

@@ -2,6 +2,9 @@
 //!
 //! An input is *read by partition* if its reader runs once for each partition, and each of those
 //! jobs reads only the input's partitions in some range of time.
+//!
+//! The input's *policy* is its `invalidate` option, which may delay or ignore a change. A verdict
+//! *flips* when a row that was validated before gets another status.
 
 use plimsoll_contract::{
     Completeness, Flips, NodeState, PartitionSize, Tally, Timestamp, Version, Window,
@@ -29,7 +32,8 @@ pub(super) struct InputState<'a> {
     /// The reader's calendar, if the input is read by partition.
     reader_calendar: Option<&'a Calendar>,
     /// Whether the reader gets a partition wherever this input has one. That is not so for a
-    /// coarser input beside a finer one: a month that is looked up for a day does not make 30 days.
+    /// coarser input beside a finer one: a monthly table that daily jobs look values up in does not
+    /// give the reader 30 daily partitions.
     pub(super) drives_partitions: bool,
 
     /// The counts of the verdicts at the input's gate.

@@ -35,6 +35,8 @@ impl NodeContext<'_> {
         job
     }
 
+    /// Returns a job's *scope*: which rows of each input it reads, and what its success means for
+    /// completeness.
     fn scope(&self, partition: Option<Window>) -> Scope {
         let mut scope = Scope::default();
         for input in &self.inputs {
@@ -117,7 +119,7 @@ impl NodeContext<'_> {
         partition
     }
 
-    /// Whether no other partition is pending, apart from those that the rule `never` keeps.
+    /// Whether no other partition is pending, apart from those that `invalidate: never` keeps.
     fn is_last_pending(&self, window: Window) -> bool {
         let mut pending = self.backlog.pending.iter();
         pending
@@ -144,7 +146,9 @@ fn add_watch(scope: &mut Scope, input: &InputState<'_>) {
     }
 }
 
-/// Returns what the last success saw of its inputs, after the earlier snapshots that it still used.
+/// Returns the input versions that earlier jobs read, oldest first: those that the last success
+/// still needed, and then the ones that it read. A row that is held back keeps its state from
+/// these.
 fn earlier_snapshots(success: &Job) -> Vec<InputSnapshot> {
     let mut latest = InputSnapshot::default();
     latest.inputs.clone_from(&success.spec.inputs);

@@ -112,19 +112,21 @@ impl<'a> NodeContext<'a> {
         if !self.reacts_to_external_data() {
             return false;
         }
-        // An error with a code has its own remedy, which another push is not.
+        // An error with a code, such as a held deletion, needs a specific remedy that another push
+        // does not supply.
         let has_new_push =
             error.code().is_none() && self.state.agenda.repeated_push_at > Some(job.queued_at);
         let has_new_files = self.observed.is_some() && self.observed != job.spec.observed.as_ref();
         has_new_push || has_new_files
     }
 
-    /// Returns when the passing of time alone gets a failed job tried again, apart from any tick.
+    /// Returns when the passing of time alone gets a failed job tried again, apart from its
+    /// schedule.
     fn retry_time(&self, job: &Job, error: &JobError) -> Option<Timestamp> {
         let earlier_failures = earlier_failures(job, error.kind());
 
-        // A scheduled node waits for its next tick, and a manual one for a request. A scan belongs
-        // to neither.
+        // After a temporary error, a scheduled node waits for its next scheduled time, and a manual
+        // one for a request. A historic scan is tried again under any trigger.
         let retries_temporary_errors =
             self.node.trigger.follows_upstream() || matches!(job.spec.task, Task::Scan(_));
 

@@ -2,7 +2,8 @@
 //!
 //! A *historic scan* validates all of a check's rows, once for each version of its rules. It also
 //! sets up the *sync*: the check's routine job, which validates what has changed since the scan's
-//! cutoff. A new check goes through these steps, with a new plan after each:
+//! *cutoff*, which is the input versions that it began with. A new check goes through these steps,
+//! with a new plan after each:
 //!
 //! 1. [`Action::Deploy`], if its rules are a published release.
 //! 2. [`Action::EnqueueScan`], which adds it to the historic queue.

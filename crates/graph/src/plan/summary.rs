@@ -18,12 +18,14 @@ pub(super) struct NodeSummary {
     pub(super) is_paused: bool,
     /// Whether this node, or one that it follows, has yet to process a committed change.
     pub(super) is_catching_up: bool,
-    /// When the node last caught up with what is upstream. A settled node has the latest time.
+    /// When the node last caught up with what is upstream. It is `Timestamp::MAX` for a settled
+    /// node.
     pub(super) caught_up_at: Option<Timestamp>,
     /// Whether a gate may rely on the node: it has validated the current version of all that it
     /// reads, under its current rules.
     pub(super) has_current_verdicts: bool,
-    /// Spans what stopped backfills have left unloaded, in sources at or upstream of the node.
+    /// The range of time that covers what stopped backfills have left unloaded, in sources at or
+    /// upstream of the node.
     pub(super) backfill_gap: Option<Window>,
 }
 
@@ -118,7 +120,8 @@ impl Decider<'_> {
         }
     }
 
-    /// Whether a gate is shut for some partition, but has nothing against what is already built.
+    /// Whether a gate is shut for some partition, but no built partition has rows that it would
+    /// stop.
     ///
     /// Readers may then use the built partitions, whatever stops another.
     fn are_built_partitions_good(&self) -> bool {

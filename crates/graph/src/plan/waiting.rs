@@ -1,8 +1,9 @@
 //! Which input, if any, a node waits for because that input is about to change.
 //!
-//! A run is simple: a node waits until all of its inputs have settled. Under a server that may
-//! never happen, since inputs can take turns at running for ever. So there a node waits for one job
-//! of each input and no more, and may go ahead of a slow input with that input's last good data.
+//! In `plimsoll run`, a node simply waits until all of its inputs have settled. Under a server that
+//! may never happen, since inputs can take turns at running for ever. So there a node waits for one
+//! job of each input and no more, and may go ahead of a slow input with that input's last good
+//! data.
 
 use plimsoll_contract::{Cause, Job, JobSpec, Timestamp, Version};
 
@@ -27,14 +28,16 @@ impl Planned<'_> {
             _ => return unsettled.next(),
         };
 
-        // An input that has rebuilt only half of its partitions has no good data, last or other.
+        // An input that has rebuilt only half of its partitions has no consistent data to go ahead
+        // with.
         let runs_by_partition =
             |&input: &usize| self.dag.nodes()[input].job_partitioning().is_some();
         if let Some(input) = unsettled.clone().find(runs_by_partition) {
             return Some(input);
         }
 
-        // A tick or a request wants data from after its own time, which one job of each input has.
+        // A scheduled or requested job wants data from after the time of its cause, so it waits for
+        // each input that has not caught up since then.
         if let Cause::Schedule(time) | Cause::Request(time) = job.cause {
             return unsettled.find(|&input| self.summaries[input].caught_up_at < Some(time));
         }

@@ -121,7 +121,8 @@ fn diagnose_pause(decision: &Decision, pause: Pause, state: &NodeState) -> Diagn
     let Decision { node, reason, .. } = decision;
     let resume_command = format!("plimsoll resume {node}");
     match pause {
-        // Resuming a node also makes it forget its lineage.
+        // Resuming a node also makes it forget its *lineage*: the datasets that its jobs have
+        // reported reading.
         Pause::UnknownInput | Pause::Cycle if names_reported_input(reason, state) => {
             Diagnosis::new(
                 format!("{node} is paused ({pause}) by the lineage that it reported: {reason}"),

@@ -81,7 +81,7 @@ struct PlanView<'a> {
     never_run: NodeState,
 }
 
-/// Orders the nodes upstream by how well they explain old data. The least explains it best.
+/// Orders the nodes upstream by how well they explain old data. The lowest rank explains it best.
 ///
 /// Any trouble comes first, then the sources, and among those the one that loaded longest ago.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -1,8 +1,9 @@
 //! The state that a handler's threads share with the task that keeps their job's lease.
 //!
-//! The handler *beats* whenever it reads, writes, logs or reports progress. The host polls for
-//! beats to notice a stalled job, collects the log and the progress, and asks the job to stop when
-//! it is canceled. None of this touches the store, so it is cheap enough to do for every row.
+//! The handler *beats* whenever it reads, writes, logs or reports progress. The *host*, which is
+//! the runtime that runs the job, polls for beats to notice a stalled job, collects the log and the
+//! progress, and asks the job to stop when it is canceled. None of this touches the store, so it is
+//! cheap enough to do for every row.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,5 +1,8 @@
 //! What a host supplies while it loads a project file: the parts of a [`Setup`](crate::Setup) and
 //! of an [`Expansion`](crate::Expansion).
+//!
+//! The *host* is the code that loads a project and runs its handlers. An *expansion* is a top-level
+//! section of the project file that stands for whole nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

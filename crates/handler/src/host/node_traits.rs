@@ -1,4 +1,4 @@
-//! A [`Description`] as plain data, which a host reads to wire the graph.
+//! A [`Description`] as plain data, which the runtime reads to connect the nodes into a graph.
 //!
 //! Each field is set by a method of `Description`, whose documentation has the details.
 
@@ -71,7 +71,7 @@ pub struct LogicTraits {
     pub excluded_options: Vec<String>,
     /// Why the logic cannot be used, if it cannot.
     pub error: Option<String>,
-    /// Whether a first run would make the same state as any history of runs.
+    /// Whether running the node once from scratch would recreate its state.
     pub is_reproducible: bool,
     /// Whether jobs may depend on the clock.
     pub may_read_clock: bool,
@@ -101,7 +101,8 @@ pub struct JobTraits {
 pub struct RecordTraits {
     /// The records that the node writes. It is `None` while the node has no rules.
     pub publishes: Option<RecordTopic>,
-    /// The channel that the node would publish on, whether or not it has any rules.
+    /// The channel (the place that records go to) that the node would publish on, whether or not it
+    /// has any rules.
     pub channel: Option<String>,
     /// The records that the node reads.
     pub subscribes: Option<RecordTopic>,

@@ -1,4 +1,7 @@
 //! [`ProjectView`], through which jobs and reviews see the project that they belong to.
+//!
+//! A *review* is what `plimsoll lint` runs. A *releaser* frees something that a node has kept in
+//! another system, such as a replication slot.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,12 +35,13 @@ pub trait ProjectView: Send + Sync {
     /// Returns the folder that holds the scratch folders of a node's jobs. It need not exist.
     fn scratch_root(&self, node: &str) -> PathBuf;
 
-    /// Returns all that other nodes publish on the channel that a node subscribes to, if any does.
+    /// Returns the rules whose records other nodes write to the channel that a node subscribes to,
+    /// or `None` if there are no such nodes. A *channel* is a place that records go to.
     fn published(&self, node: &str) -> Option<RecordTopic>;
 
     /// Returns the text with `${NAME}` in place of the value of each of the project's variables.
     fn redact(&self, text: &str) -> String;
 
-    /// Returns the text with today's value in place of each `${NAME}`, if all of them are set.
+    /// Returns the text with the current value in place of each `${NAME}`, if all of them are set.
     fn expand_variables(&self, text: &str) -> Option<String>;
 }

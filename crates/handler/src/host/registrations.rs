@@ -1,4 +1,4 @@
-//! The content of a [`Registry`] as plain data, which a host reads to load a project file.
+//! The content of a [`Registry`] as plain data, which the runtime reads to load a project file.
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
@@ -26,7 +26,7 @@ pub type Expander = dyn Fn(&mut Expansion<'_>) -> Result<Section, ProjectError> 
 /// Releases a resource of one kind, if it still exists.
 pub type Releaser = fn(&ReleaseContext<'_>, &Resource) -> Result<(), JobError>;
 
-/// Returns a type's JSON Schema, and adds the definitions that it refers to to the generator.
+/// Returns a type's JSON Schema, and gives the generator the definitions that it refers to.
 pub type SchemaFactory = fn(&mut SchemaGenerator) -> Schema;
 
 /// Everything that has been added to a [`Registry`].

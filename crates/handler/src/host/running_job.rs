@@ -1,4 +1,6 @@
 //! The host's side of a job: what it supplies, and what it does before and after the handler runs.
+//!
+//! The *host* is the code that loads a project and runs its handlers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -124,8 +126,9 @@ impl RunningJob {
         })
     }
 
-    /// Adds to a handler's outcome what no handler may forget or hide: the rows that its gates and
-    /// holds kept back, the deletions that were approved, and its use of checkpoints and the clock.
+    /// Adds to a handler's outcome the facts that must not depend on the handler reporting them:
+    /// the rows that its gates and holds kept back, the deletions that were approved, and its use
+    /// of checkpoints and the clock.
     ///
     /// # Errors
     /// Fails if the store does, or if the handler has left a table unfinished.
@@ -154,7 +157,8 @@ impl RunningJob {
         Ok(())
     }
 
-    /// Keeps each earlier job's snapshot of the inputs for as long as it stands in for a held row.
+    /// Lists in the outcome the earlier jobs' input versions that are still needed, because they
+    /// have the last released state of a row that is held back for completeness.
     fn keep_needed_views(&self, inputs: &BTreeMap<String, InputReader>, outcome: &mut Outcome) {
         outcome.withheld.snapshots_in_use.clear();
         for (index, view) in self.job().spec.scope.earlier_snapshots.iter().enumerate() {

@@ -49,7 +49,8 @@ impl InputReader {
         changed_rows.chain(changed_verdicts.into_iter().flatten())
     }
 
-    /// Opens the whole dataset through its gate at earlier versions, with no range and no hold.
+    /// Opens the whole dataset through its gate at earlier versions, in all partitions and with no
+    /// rows held back for completeness.
     ///
     /// Returns `None` unless the dataset and its verdicts are both among `versions` and still
     /// stored.

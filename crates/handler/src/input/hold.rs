@@ -33,7 +33,7 @@ struct EarlierSnapshot {
     reader: InputReader,
     /// The last version whose rows that job let through.
     horizon: Version,
-    /// Whether the gate's check had other rules than it has today.
+    /// Whether the gate's check had other rules than it has in this job.
     has_old_rules: bool,
 }
 
@@ -59,7 +59,8 @@ impl InputReader {
                 self.hold_changes_of(Version(version), &snapshots, &mut hold)?;
             }
         } else if horizon < self.version {
-            // With no earlier job to pin it, the change feed may not go back to the horizon.
+            // With no earlier job that needs them, the store may have dropped the changes since the
+            // horizon, so the rows themselves are counted.
             hold.count = self.count_rows_newer_than(horizon)?;
         }
 
@@ -159,7 +160,8 @@ impl InputReader {
         let store = self.live_store()?;
         let locations = store.locate(&self.name, snapshot.reader.version, &keys)?;
         let mut rows = snapshot.reader.get(&keys)?;
-        // Only a row's latest state has a verdict under today's rules, so that one must pass too.
+        // Only a row's latest state has a verdict under the current rules, so that one must pass
+        // too.
         if snapshot.has_old_rules {
             self.clear_gated_rows(&keys, &mut rows)?;
         }

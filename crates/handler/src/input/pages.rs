@@ -64,7 +64,8 @@ impl<'a> Pages<'a> {
             Segment::Partition(_) => Vec::new(),
         };
 
-        // Each of the two is complete only through its last key, so the page ends at the lower.
+        // A full page of stored or overlay rows may have more after its last key, so the merged
+        // page ends at the lower of those keys.
         let full_ends = last_if_full(&page)
             .into_iter()
             .chain(last_if_full(&overlaid));

@@ -227,7 +227,7 @@ impl JobContext {
         JobLease { job: self }
     }
 
-    /// Returns the deletion of missing rows, and the circuit breaker that guards it.
+    /// Returns the means to delete the rows that a snapshot lacks, behind a circuit breaker.
     pub fn deletions(&self) -> Deletions<'_> {
         Deletions { job: self }
     }
@@ -272,8 +272,9 @@ impl JobContext {
     /// Returns what had been [pushed](crate::Description::takes_pushes) to the node when the job
     /// started, oldest first.
     ///
-    /// Each push comes with its position. Put that of the last one that was loaded in the
-    /// [`Outcome`](crate::Outcome), and the commit removes the pushes through that position.
+    /// Each push comes with its position. Set `commit.last_consumed_push` in the
+    /// [`Outcome`](crate::Outcome) to the position of the last one loaded, and the commit removes
+    /// the pushes through that position.
     pub fn pushes(&self) -> impl Iterator<Item = Result<(u64, Push), JobError>> {
         pushes::waiting(self)
     }

@@ -88,7 +88,8 @@ impl Deletions<'_> {
         Ok(deleted <= confirmed + confirmed / 100)
     }
 
-    /// Returns whether someone has confirmed this very hold, and not one with another message.
+    /// Returns whether someone has confirmed the held job that failed with exactly the message of
+    /// `hold`.
     ///
     /// # Errors
     /// Fails if the store does.
@@ -141,7 +142,8 @@ impl Deletions<'_> {
         let mut approved = 0;
         for node in dag.upstream_subgraph(&[self.job.node().into()]).nodes() {
             query.node = Some(node.name.clone());
-            // If a source's change does not reach this node, its completeness moves with no job.
+            // A source's job that this node's completeness already covers is skipped. That happens
+            // with no job of this node if the source's change did not reach it.
             let seen_through = state.agenda.completeness.time_of(&node.name);
             for job in self.job.store().jobs(&query)? {
                 if seen_through.is_some() && job.outcome.coverage.as_of <= seen_through {

@@ -27,7 +27,8 @@ impl JobContext {
             _ => project.zone(&node.name).cloned().unwrap_or_default(),
         };
 
-        // The plan also pins the datasets that earlier jobs have reported as their lineage.
+        // Besides the declared inputs, the job has a version of each dataset that the node's
+        // earlier jobs have reported reading.
         let pinned = job.spec.inputs.keys().map(|name| Input::new(name, None));
         let mut inputs = BTreeMap::new();
         let mut views = BTreeMap::new();

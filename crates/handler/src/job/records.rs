@@ -1,4 +1,6 @@
 //! A job's access to records: the results that checks and listeners write to streams.
+//!
+//! A *channel* is a place that records go to, such as one container in one stream.
 
 use std::sync::Arc;
 
@@ -41,7 +43,7 @@ impl Records<'_> {
         Ok(self.job.store().records(&query)?)
     }
 
-    /// Returns all that other nodes publish on the channel that this node
+    /// Returns the rules whose records other nodes publish on the channel that this node
     /// [subscribes](crate::Description::subscribes) to, or `None` if none publishes there.
     pub fn published(self) -> Option<RecordTopic> {
         self.job.project().published(self.job.node())

@@ -115,7 +115,8 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// Loads one stream, and stores its new health. `health` is `None` for a stream that works.
+    /// Loads one stream, and stores its new *health*: its failures in a row, and its last error.
+    /// `health` is `None` for a stream that works.
     fn load_one(
         &mut self,
         name: &str,
@@ -167,7 +168,8 @@ impl Loader<'_> {
         previous_health: Option<&StreamHealth>,
         mut error: JobError,
     ) -> StreamHealth {
-        // An interrupted job would run again at once, but a killed program fails only its stream.
+        // An interruption, such as a killed program, becomes a plain temporary error. Otherwise the
+        // whole job could count as interrupted, and run again at once.
         if error.is_temporary() {
             error = JobError::temporary(error);
         }

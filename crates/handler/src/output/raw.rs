@@ -203,7 +203,8 @@ struct Batch {
 
 impl Batch {
     fn store(mut self, job: &JobContext) -> Result<(), StoreError> {
-        // Key order spares the index. The sort is stable, so a key's last change stays last.
+        // Writing in key order touches fewer pages of the index. The sort is stable, so a key's
+        // last change stays last.
         self.changes.sort_by(|a, b| a.key.cmp(&b.key));
 
         if let Some(dry_run_changes) = &job.shared.dry_run_changes {

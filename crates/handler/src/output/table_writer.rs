@@ -100,7 +100,8 @@ impl<'a> TableWriter<'a> {
         let shared = &self.job.shared;
         shared.has_unfinished_table.store(false, Ordering::Relaxed);
 
-        // A partition's keys may get its name in front, so they are more than their columns.
+        // A key in a partition may be prefixed with the partition's name, so the schema cannot say
+        // that the key columns alone make it up.
         if self.job.partition().is_some() {
             self.schema.key.clear();
         }

@@ -1,4 +1,4 @@
-//! Carries work to workers through another system, such as Temporal, in place of their polling the
+//! Carries work to workers through another system, such as Temporal, so that they need not poll the
 //! store.
 //!
 //! A [`Dispatcher`] only ever carries ids, as [`WorkItem`]s. The store still decides who holds a
@@ -56,7 +56,8 @@ pub trait WorkClaim: Send {
 pub enum WorkItem {
     /// Claim this job, if it is still queued. The number is that of the attempt which this starts.
     Job(JobId, u32),
-    /// Do the part with this number, of the running job that has this lease.
+    /// Do the part with this number, of the running job that has this lease. A *part* is a piece of
+    /// a long job that another worker does.
     Part(Lease, u64),
 }
 

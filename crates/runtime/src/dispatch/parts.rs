@@ -21,7 +21,7 @@ use crate::job::{JobEnv, RemoteWorkers};
 const COLLECTION: &str = "parts";
 /// A part's document expires after this long, in case its job has died.
 const DOCUMENT_LIFETIME: Period = Period::days(1);
-/// How often a waiting job sends its part again after a failure, and looks whether it must stop.
+/// How often a waiting job sends its part again after a failure, and checks whether it must stop.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]

@@ -21,7 +21,7 @@ pub(crate) struct JobEnv {
     pub(crate) remote_workers: Option<RemoteWorkers>,
 }
 
-/// The way to the other workers, which can do parts of a job.
+/// The connection to the other workers, which can do parts of a job.
 #[derive(Clone)]
 pub(crate) struct RemoteWorkers {
     pub(crate) dispatcher: Arc<dyn Dispatcher>,

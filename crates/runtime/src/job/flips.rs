@@ -1,5 +1,6 @@
 //! Finds the verdicts that a check's job *flips*: those of rows that it had validated before, and
-//! whose status changes. A flip reaches the check's readers under any invalidation policy.
+//! whose status changes. A flip makes the nodes that the check gates due, whatever their
+//! `invalidate` option says.
 
 use plimsoll_contract::{FlippedPartitions, JobError, Row, VerdictStatus, Version};
 use plimsoll_graph::{Dag, Node};
@@ -53,7 +54,7 @@ pub(crate) fn flipped_partitions(
     Ok(Some(partitions))
 }
 
-/// Takes the keys that have a row at both versions, and returns their partitions at either.
+/// Returns the partitions, at either version, of those keys that have a row at both versions.
 fn partitions_of_lasting_rows(
     store: &dyn Store,
     dataset: &str,

@@ -81,7 +81,8 @@ impl InProcessLauncher {
             return Err(JobError::permanent("the node has no handler"));
         };
 
-        // The rows of a vacant partition have been deleted, and there is nothing to build it from.
+        // A vacant partition is one that the job only removes. `open_job` has deleted its rows, so
+        // the handler has nothing to do.
         let partition = context.partition();
         let is_vacant = partition.is_some_and(|(partition, _)| partition.is_vacant);
         let outcome = if is_vacant {
@@ -125,8 +126,8 @@ fn open_job(
     Ok(running)
 }
 
-/// Adds to a handler's outcome all that is the runtime's to say, and takes secrets out of it. It
-/// blocks.
+/// Fills in the fields of a handler's outcome that the runtime is responsible for, and redacts
+/// secrets in it. It blocks.
 fn complete_outcome(
     project: &Project,
     job: &RunningJob,
@@ -137,7 +138,8 @@ fn complete_outcome(
     assign_partitions(project, job, &mut outcome)?;
     outcome.bookkeeping.flipped_partitions = flipped_partitions(project, job)?;
 
-    // Only a source is complete as of some time. Its handler may know that it has read less far.
+    // Only a source's job has an `as_of` time, through which its data is complete: the job's start
+    // less the settling lag, or an earlier time if the handler reports one.
     let reported_as_of = outcome.coverage.as_of.take();
     if let Some(node) = project.dag().node(name)
         && node.is_source

@@ -14,7 +14,8 @@ use crate::error::on_store;
 /// Progress is stored only once in this many rounds, since each time is a write.
 const ROUNDS_PER_PROGRESS: u64 = 10;
 
-/// Looks after a running job until the future is dropped. It returns only if the job stalls.
+/// Renews a running job's lease, and stores its log and progress, until the future is dropped. It
+/// returns only if the job stalls.
 pub(super) async fn keep_until_stalled(env: &JobEnv, job: &Job, heartbeat: &Heartbeat) -> JobError {
     let lease = job.lease();
     let stall_timeout = env.project.limits(&job.spec.node).stall_timeout();
@@ -57,7 +58,7 @@ enum Renewal {
     MustStop,
 }
 
-/// Renews a lease if it needs that. `progress` is how much is done and of what total, to be stored.
+/// Renews a lease unless it is still fresh, and stores any `progress`, which is `(done, total)`.
 fn renew(
     store: &dyn Store,
     lease: Lease,

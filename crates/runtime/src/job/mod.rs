@@ -4,7 +4,8 @@
 //! [`Launcher`], which gets it done somewhere. In the end that is always [`in_process`], perhaps in
 //! a child process: it runs the handler, keeps the job's [`lease`], and commits.
 //!
-//! [`partitions`] and [`flips`] do the work on a handler's output that no handler should have to.
+//! Before the commit, [`partitions`] puts the job's rows in partitions, and [`flips`] finds the
+//! verdicts whose status the job has changed.
 
 mod env;
 mod flips;
@@ -29,7 +30,8 @@ use crate::error::on_store;
 /// How often a running job's lease, log, memory and deadline are looked after.
 pub(crate) const MONITOR_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Adds lines to a job's log. A failure only causes a warning, since the job is worth more.
+/// Adds lines to a job's log. A failure only causes a warning, so that a lost log line cannot fail
+/// the job.
 pub(crate) async fn append_log(store: &Arc<dyn Store>, job: JobId, lines: Vec<String>) {
     if lines.is_empty() {
         return;

@@ -10,12 +10,13 @@ use plimsoll_store::FeedPosition;
 
 use crate::Project;
 
-/// How many cells' partitions are cached. Cells repeat, and reading one takes a search of the time
+/// How many cells' partitions are cached. Cells repeat, and parsing one takes a search of the time
 /// zone's history.
 const MAX_CACHED_CELLS: usize = 100_000;
 
 /// Prepares the dataset before a partition is built. It deletes all rows if they were partitioned
-/// by another calendar, and the partition's rows if it has become vacant.
+/// by another calendar, and the partition's rows if it is *vacant*, which means that the job only
+/// removes it.
 pub(crate) fn clear_partition(project: &Project, job: &RunningJob) -> Result<(), JobError> {
     let context = job.context();
     let Some((partition, _)) = context.partition() else {
@@ -118,6 +119,7 @@ fn partition_column<'a>(
     }))
 }
 
+/// Works out and stores the partitions of one job's rows.
 struct Assigner<'a> {
     job: &'a RunningJob,
     column: Option<PartitionColumn<'a>>,

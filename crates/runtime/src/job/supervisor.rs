@@ -42,7 +42,8 @@ impl Supervisor {
         job: Job,
         abort: impl Future<Output = JobError>,
     ) -> Result<Job, RunError> {
-        // A separate task contains a panic. The set stops the task even if this future is dropped.
+        // The launcher runs as a separate task, so that a panic fails only this job. The set stops
+        // the task even if this future is dropped.
         let mut task = JoinSet::new();
         let launcher = Arc::clone(&self.launcher);
         let launched = job.clone();

@@ -93,7 +93,8 @@ pub(super) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Ve
     departures
 }
 
-/// Returns whether a first run would make all that this state has.
+/// Returns whether running the node from scratch would recreate this state, so that nothing is lost
+/// without it.
 pub(crate) fn is_reproducible(state: &NodeState) -> bool {
     let signature = state.signature();
     let is_declared_reproducible = signature.is_some_and(|signature| signature.is_reproducible);
@@ -112,7 +113,8 @@ struct StateMatcher<'a> {
 }
 
 impl StateMatcher<'_> {
-    /// Returns `None` if the state under this name belongs to the project's node of that name.
+    /// Returns the departed node that left the state under this name, or `None` if the state
+    /// belongs to the project's node of that name.
     fn departure(&self, name: &str, state: &NodeState) -> Option<DepartedNode> {
         let is_name_reused = self.project.dag().node(name).is_some();
         if is_name_reused {
@@ -223,13 +225,14 @@ impl StateMatcher<'_> {
         self.states.get(node).is_some_and(NodeState::has_data)
     }
 
-    /// Returns whether a node has data under its name that may well belong to it.
+    /// Returns whether data is stored under a node's name, and no signature shows it to be another
+    /// node's.
     fn has_fitting_state(&self, node: &str) -> bool {
         let stored = self.states.get(node);
         stored.is_some_and(|stored| stored.has_data() && self.may_belong_to(stored, node))
     }
 
-    /// Returns whether a node is known to be like the one that made this state.
+    /// Returns whether a node's signature matches the one that is stored with this state.
     fn matches_signature(&self, state: &NodeState, node: &str) -> bool {
         match (state.signature(), self.project.signature(node)) {
             (Some(stored), Some(declared)) => stored.matches(declared),
@@ -237,7 +240,7 @@ impl StateMatcher<'_> {
         }
     }
 
-    /// Returns whether nothing says that this state belongs to some other node.
+    /// Returns whether the state's signature matches the node's, or the state has no signature.
     fn may_belong_to(&self, state: &NodeState, node: &str) -> bool {
         state.signature().is_none() || self.matches_signature(state, node)
     }
@@ -246,7 +249,8 @@ impl StateMatcher<'_> {
         if let Some(signature) = departed.signature() {
             return self.project.kind(&node.name) == Some(&signature.kind);
         }
-        // A store of format 1 has no signatures, so only checks and sources can be told apart.
+        // The first format of the store had no signatures, so only checks and sources can be told
+        // apart.
         let was_check = last_tally(departed).is_some();
         let is_check = matches!(self.project.product(&node.name), Some(Product::Verdicts(_)));
         is_check == was_check && node.is_source == was_source(departed)

@@ -23,16 +23,18 @@ pub(crate) struct Planner {
     pub(crate) project: Arc<Project>,
     store: Arc<dyn Store>,
     selection: Selection,
-    /// The selected part of the project's graph, with lineage added and held nodes paused.
+    /// The selected part of the project's graph, with the inputs from `lineage` added, and with the
+    /// nodes that `departures` hold paused.
     pub(crate) dag: Arc<Dag>,
     pub(crate) state: State,
     /// The revision of the store that `state` reflects.
     revision: Revision,
     /// The datasets that each node's jobs have reported reading.
     lineage: BTreeMap<String, Lineage>,
+    /// The nodes that have left the project file while the store still has their state.
     departures: Vec<DepartedNode>,
-    /// For each node that has been observed, the job after which that was. An observation holds
-    /// until the node has another job.
+    /// For each node that has been observed, the last job that it had run by then. An observation
+    /// holds until the node has another job.
     observed_after: HashMap<String, JobId>,
 }
 

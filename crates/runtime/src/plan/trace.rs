@@ -46,14 +46,15 @@ pub enum RowStatus {
     Malformed,
     /// The row is in no partition that the reader builds.
     Unplaced,
-    /// The input's policy ignores the row's change.
+    /// The input's `invalidate` policy ignores the row's change.
     Ignored,
     /// The reader has yet to run.
     Waiting,
 }
 
 impl Plan {
-    /// Follows a key over each edge above a node whose dataset has that key, nearest edge first.
+    /// Follows a key over the edges upstream of a node, nearest edge first. It skips each edge
+    /// whose dataset has never had the key.
     ///
     /// # Errors
     /// Fails if the store does.

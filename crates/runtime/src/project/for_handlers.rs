@@ -1,4 +1,5 @@
-//! Shows a [`Project`] to its handlers, in their jobs and in reviews.
+//! Shows a [`Project`] to its handlers, in their jobs and in *reviews*, which are what
+//! `plimsoll lint` runs.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

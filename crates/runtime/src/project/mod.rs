@@ -57,7 +57,8 @@ pub struct Project {
     retention: Retention,
     pub(crate) workers: Workers,
     pub(crate) snapshot: Snapshot,
-    /// The function that releases each kind of resource.
+    /// The function that releases each kind of resource that nodes keep outside the store, such as
+    /// a replication slot.
     releasers: BTreeMap<String, Releaser>,
 }
 
@@ -186,7 +187,8 @@ impl Project {
         node.is_none_or(|node| node.tracks_deletions)
     }
 
-    /// Returns all that other nodes publish on the channel that a node subscribes to, if any does.
+    /// Returns the rules whose records other nodes write to the channel that a node subscribes to,
+    /// or `None` if there are no such nodes. A *channel* is a place that records go to.
     pub fn published(&self, node: &str) -> Option<RecordTopic> {
         wiring::published_for(self.nodes.get(node)?, self.nodes.values())
     }

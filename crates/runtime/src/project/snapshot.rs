@@ -90,7 +90,8 @@ impl From<FileContent> for String {
     }
 }
 
-/// The stamp that each file had just before it was read, or `None` if the file was missing.
+/// The stamp (identity, size and time of change) that each file had just before it was read, or
+/// `None` if the file was missing.
 pub(super) type Stamps = BTreeMap<PathBuf, Option<FileStamp>>;
 
 /// Reads each file that a project asks for once, and records it for the project's [`Snapshot`].

@@ -189,7 +189,8 @@ impl Runner {
                 order_job = self.enqueue_order(node, &state, &order, reason).await?;
             }
 
-            // There may be no worker, either for the order or for the job that is in its way.
+            // There may be no worker, so this process does the order's job itself, and any job that
+            // is in its way.
             let next = order_job.or(state.last.map(|job| job.id));
             if let Some(job) = self.claim(next).await? {
                 self.supervisor().run_job(job, pending()).await?;
@@ -324,7 +325,8 @@ impl Runner {
             digest = observe(handler, context).await;
         }
 
-        // A survey tells how complete the data is, and not how complete a run would make it.
+        // `Runner::survey` reports how complete the data is, and not how complete a run would make
+        // it.
         let advances_completeness = planner.state.mode != PlanMode::Settle;
         let after = last_job.id;
         planner.record_observation(node, after, digest, advances_completeness.then_some(now));

@@ -16,8 +16,8 @@ use crate::RunError;
 use crate::error::on_store;
 use crate::plan::Planner;
 
-/// For how long the jobs of one plan go on being started. A new plan after each job would take
-/// quadratic time in a wide graph.
+/// How long the run keeps starting jobs from one plan before it plans again. A new plan after each
+/// job would take quadratic time in a wide graph.
 const PLAN_LIFETIME: Period = Period::seconds(1);
 
 /// How often a run acts on changed logic for one node before it gives up. Two processes with
@@ -54,7 +54,7 @@ struct Run<'a> {
     /// The node and the queue of each job that this run has started and not seen end.
     running: HashMap<JobId, (String, Queue)>,
     ended: Vec<Job>,
-    /// Each node's steps towards [`MAX_STEPS_PER_NODE`].
+    /// How often the run has acted on changed logic for each node. See [`MAX_STEPS_PER_NODE`].
     step_counts: HashMap<String, usize>,
     /// The jobs of other processes that the observer has been told about.
     announced: HashSet<JobId>,
@@ -124,8 +124,9 @@ impl Run<'_> {
                 continue;
             }
 
-            // Sources start one after another, so the last one's rows are newer than the first one
-            // is complete. Observing them all once more lets those rows go.
+            // Sources start one after another, so the last one's rows are newer than the first
+            // one's completeness, and may be held back. Observing every source once more advances
+            // its completeness, which releases those rows.
             if self.planner.awaits_completeness(&decisions) && mem::take(&mut may_observe_again) {
                 self.planner.expire_observations();
                 continue;

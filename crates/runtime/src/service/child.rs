@@ -32,7 +32,7 @@ pub(super) struct JobRequest {
     /// The project, which is sent only with the child's first job.
     pub(super) project: Option<Snapshot>,
     pub(super) job: Job,
-    /// The number of the part to do, if the child is not to do the whole job.
+    /// The number of the part to do, if the child does only a piece of another worker's job.
     pub(super) part: Option<u64>,
 }
 
@@ -91,7 +91,7 @@ async fn do_job(
         return Err(JobError::interrupted("the child was sent no project"));
     };
 
-    // A separate task contains a panic.
+    // The job runs as a separate task, so that a panic becomes its error.
     let project = Arc::clone(&launcher.env.project);
     let task = tokio::spawn(async move {
         match request.part {

@@ -28,7 +28,8 @@ const REAP_INTERVAL: Duration = Duration::from_millis(500);
 const PLAN_INTERVAL_WHILE_WAITING: Period = Period::seconds(1);
 /// How often to store the advances in completeness that no job has committed.
 const COMPLETENESS_INTERVAL: Period = Period::seconds(30);
-/// In a graph with more nodes, only the plans that store completeness work all of it out.
+/// In a graph with more nodes than this, a plan works out only the completeness that its decisions
+/// need, unless it is about to store completeness.
 const LARGE_GRAPH_NODES: usize = 1000;
 
 /// Orchestrates a service's project until the future is dropped.

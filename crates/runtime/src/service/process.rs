@@ -141,7 +141,8 @@ async fn run_services(
     let shutdown = Shutdown::new();
     let mut running = JoinSet::new();
     for service in services {
-        // A span at the level of errors names the account in the lines of every level.
+        // The span has the error level so that no log level filters it out, and every line names
+        // the account.
         let span = tracing::error_span!("account", name = service.project.current().account());
         span.in_scope(|| tracing::info!(?role, "serving"));
         running.spawn(service.run(role, shutdown.clone()).instrument(span));

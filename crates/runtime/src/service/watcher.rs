@@ -41,6 +41,7 @@ struct Watch {
     handler: Arc<dyn Handler>,
     /// The cursor that the source has stored, if any. The outer option is `None` until it is read.
     cursor: Option<Arc<Option<Value>>>,
+    /// Whether any check validates the source's dataset.
     is_checked: bool,
     /// The digest from the last observation.
     digest: Option<Digest>,

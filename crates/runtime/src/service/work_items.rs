@@ -1,5 +1,8 @@
 //! Both ends of a [`Dispatcher`]: an orchestrator sends a work item for each queued job, and a
 //! worker asks for work items while it has room.
+//!
+//! A dispatcher is another system, such as Temporal, that carries work to workers. A *work item* is
+//! the id of a job, or of a part of one.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

@@ -2,6 +2,9 @@
 //!
 //! Routine jobs and backfills each have a separate capacity, so neither can starve the other. A
 //! worker finds its jobs by polling the store, or is told of them if the project has a dispatcher.
+//!
+//! A *dispatcher* is another system, such as Temporal, that delivers *work items*. Each names a
+//! job, or a *part*: a piece of a job that another worker holds.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -3,6 +3,10 @@
 //! A built partition may have several reasons to be built again. Each `consider_*` method offers
 //! one, with the time at which it makes the partition due, and the earliest wins. The node's
 //! trigger may then put that time off, and an input may still stand in the way.
+//!
+//! An input's *policy* is its `invalidate` option, which may delay or ignore a change. A build is
+//! *provisional* if it was made before its period was over, or before its inputs were complete
+//! through it. A verdict *flips* when a row that was validated before gets another status.
 
 use plimsoll_contract::{PartitionBuild, PendingChange, Provisional, Timestamp, Window};
 use plimsoll_invalidation::AppliedRule;
@@ -59,7 +63,8 @@ impl NodeContext<'_> {
             (Trigger::Schedule(schedule), Some(anchor)) if anchor < time => {
                 schedule.next_after(time, anchor)
             }
-            // Under a schedule, what was wanted before the node's first job is its first run.
+            // Under a schedule, work that was wanted before the node's first job belongs to its
+            // first run, which does not wait for the schedule.
             _ => Some(time),
         }
     }

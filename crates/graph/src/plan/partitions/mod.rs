@@ -25,7 +25,8 @@ pub(super) struct Backlog {
     /// Whether some partition is due, or lacks a change to its inputs or logic. The node's
     /// completeness may then not pass that change.
     pub(super) is_behind: bool,
-    /// Whether that is so for more than new partitions that wait for an input's rows or period.
+    /// Whether the node is behind for any reason other than new partitions that wait for an input's
+    /// rows or completeness.
     is_behind_in_past: bool,
     /// Whether a built partition has rows that its gate would now stop. No reader may then run.
     pub(super) has_unchecked_build: bool,

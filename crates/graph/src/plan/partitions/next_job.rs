@@ -1,4 +1,5 @@
-//! Picks the partition that a node builds next from its backlog, or says why there is none.
+//! Picks the partition that a node builds next from its *backlog* of partitions that are not up to
+//! date, or says why there is none.
 
 use plimsoll_contract::{Cause, JobSpec, Timestamp, Window};
 use plimsoll_invalidation::Calendar;
@@ -170,7 +171,7 @@ impl NodeContext<'_> {
         Some(Proposal::new(Action::NotDue, reason))
     }
 
-    /// A node is not called up to date while the rule `never` keeps partitions of older logic.
+    /// A node is not called up to date while `invalidate: never` keeps partitions of older logic.
     fn explain_old_logic(&self, calendar: &Calendar) -> Option<Proposal> {
         let pending = self.backlog.pending.iter();
         let kept: Vec<&PendingPartition> = pending

@@ -1,8 +1,9 @@
 //! What makes a built partition out of date, apart from changes to its inputs' rows.
 //!
-//! A partition is *frozen* if the rule `never` applies to it. It then stays as it is through edits
-//! to the node. A new gate or a flipped verdict still rebuilds it, since gates fail closed. The one
-//! exception is a frozen partition that its inputs have lost, which could not be built again.
+//! A partition is *frozen* if an input's `invalidate` policy comes to the rule `never` for it. It
+//! then stays as it is through edits to the node. A new gate, or a verdict whose status has
+//! *flipped*, still rebuilds it, since gates fail closed. The one exception is a frozen partition
+//! that its inputs have lost, which could not be built again.
 
 use plimsoll_contract::{PartitionBuild, Window};
 use plimsoll_invalidation::AppliedRule;

@@ -1,4 +1,7 @@
 //! Whether a node's inputs have what one of its partitions needs.
+//!
+//! An input *drives* partitions if the node gets a partition wherever that input has one. Any other
+//! input is only *looked up*.
 
 use plimsoll_contract::{Timestamp, Window};
 
@@ -66,7 +69,8 @@ impl NodeContext<'_> {
         })
     }
 
-    /// Returns the index of an input for lack of which a new store would not build the partition.
+    /// Returns the index of an input that lacks what the partition needs, so that a run from
+    /// scratch would not build it.
     ///
     /// A partition needs rows in at least one of the inputs that drive partitions. It also needs
     /// each input that is only looked up to have come as far as the partition.

@@ -1,6 +1,6 @@
 //! The project file as a tree that remembers its lines, and keeps every scalar as text.
 //!
-//! A serde format would lose three things that this tree keeps. Any value can be blamed by its
+//! A serde format would lose three things that this tree keeps. An error can point to any value's
 //! line, long after parsing. The type that is asked for decides what a scalar means, so `no` and
 //! `007` can be text. And a scalar keeps its `${VARIABLE}` beside its expanded text, so that an
 //! error never shows a secret.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::json_schema::either;
 
-/// The options that do not change what a node makes, and so are no part of its logic.
+/// The options that do not change what a node makes, and so are not part of its logic.
 const OPTIONS_OUTSIDE_LOGIC: [&str; 3] = ["invalidate", "open_period", "ungated"];
 
 /// The inputs that a node lists under `inputs`.

@@ -47,7 +47,8 @@ pub(crate) struct DeclaredNode {
 impl DeclaredNode {
     /// Reads a node. Here `parts.options` is the whole node, and not only its handler's options.
     ///
-    /// `ready_handler` is the kind and the handler, if an expansion has made the handler already.
+    /// `ready_handler` is the kind and the handler, if an *expansion* has made the handler already.
+    /// That is a top-level section of the project file that stands for whole nodes.
     pub(crate) fn read(
         parts: SetupParts<'_>,
         ready_handler: Option<&(String, Arc<dyn Handler>)>,
@@ -290,7 +291,8 @@ impl Definition<'_> {
             .as_encoded_bytes()]))
     }
 
-    /// Returns whether a first run would make the same state as any history of runs.
+    /// Returns whether running the node once from scratch would recreate its state, whatever runs
+    /// it has had.
     fn is_reproducible(&self) -> bool {
         if !self.tracks_deletions {
             return false;

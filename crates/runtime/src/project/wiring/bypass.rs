@@ -71,7 +71,7 @@ type RowEdges<'a> = BTreeMap<&'a str, Vec<RowEdge<'a>>>;
 fn row_edges<'a>(declared: &'a [DeclaredNode], dag: &'a Dag) -> RowEdges<'a> {
     let mut edges = RowEdges::new();
     for node in declared {
-        // A check passes no rows on, and a view's readers have its inputs as theirs.
+        // A check passes no rows on, and a view's inputs have been copied to its readers.
         if node.is_check() || node.is_view() {
             continue;
         }
@@ -111,7 +111,8 @@ fn find_bypass<'a>(edges: &RowEdges<'a>, outgoing: &[RowEdge<'a>]) -> Option<Row
         .find(|edge| behind_gate.contains(edge.reader))
 }
 
-/// Returns the starting edges, and then all that allowed edges lead on to, nearest first.
+/// Returns the starting edges, and then every edge that is reached from them over allowed edges,
+/// nearest first.
 fn reachable_edges<'a>(
     edges: &RowEdges<'a>,
     start: Vec<RowEdge<'a>>,

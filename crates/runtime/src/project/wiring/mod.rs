@@ -66,7 +66,8 @@ pub(super) fn tables(declared: &[DeclaredNode]) -> BTreeMap<String, Table> {
     tables
 }
 
-/// Builds and validates the graph. The readers of views get those views' inputs in `declared` too.
+/// Builds and validates the graph. It also changes `declared`, by giving the readers of each view
+/// that view's inputs.
 pub(super) fn connect(
     declared: &mut [DeclaredNode],
     tables: &BTreeMap<String, Table>,

@@ -144,8 +144,8 @@ impl<'a> NameValidator<'a> {
                  quarantine"
             )));
         }
-        // The rows that such a node does read would go out unguarded, behind a gate that looks
-        // shut.
+        // A quarantine on a dataset that the node does not read would look like protection, while
+        // the rows that it does read go out unfiltered.
         if !node.is_check() && !node.traits.inputs.reads_all && !node.handler_reads(dataset) {
             return Err(error(format!(
                 "`{name}` does not read the rows of `{dataset}`, so a quarantine there would hold \

@@ -3,6 +3,9 @@
 //! A *record* is the result of one rule for one subject, and a *channel* is a place that records go
 //! to. A *topic* is the records of some rules on one channel. A *subscriber* names the topic that
 //! it reads, and gets every *publisher* of that topic as an input.
+//!
+//! An *open* topic covers any rule, and not only those that it lists. A *rule set* is the named
+//! group of rules that a node's records say they come from.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -56,7 +59,8 @@ pub(super) fn connect(
     Ok(())
 }
 
-/// Returns all that the other nodes publish on a subscriber's channel, if any does.
+/// Merges the topics that the other nodes publish on a subscriber's channel. Returns `None` if
+/// there are none.
 pub(crate) fn published_for<'a>(
     subscriber: &DeclaredNode,
     nodes: impl IntoIterator<Item = &'a DeclaredNode>,
@@ -242,8 +246,8 @@ fn add_record_ids_to_logic(writers: &[RecordWriter<'_>], nodes: &mut [Node]) {
     }
 }
 
-/// Describes the other writers whose ids this one's must differ from, and adds its name if the ids
-/// depend on that.
+/// Returns text for what a writer's record ids depend on: each other writer whose ids could collide
+/// with them, and the writer's name if the ids depend on that.
 fn record_id_dependencies(
     writer: &RecordWriter<'_>,
     writers: &[RecordWriter<'_>],
