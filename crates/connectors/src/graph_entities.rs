@@ -5,7 +5,7 @@
 //!
 //! A blank node is labelled by a digest of its triples, not by the label in the file, so a file
 //! that is written again gives the same rows. A blank node that several triples lead to, or none,
-//! is a separate entity.
+//! is a separate entity. The subject at which an entity starts is its *root*.
 
 use std::collections::hash_map::Entry;
 use std::fmt::Write;
@@ -199,8 +199,8 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// Returns the triples of the entity at `root` as N-Triples, and labels its blank nodes after
-    /// `key_digest`.
+    /// Returns the triples of the entity at `root` as N-Triples, and gives its blank nodes labels
+    /// that are derived from `key_digest`.
     fn entity_text(&mut self, root: TermId, key_digest: &Digest) -> String {
         let mut text = String::new();
         let mut pending = vec![root];

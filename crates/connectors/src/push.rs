@@ -84,7 +84,8 @@ impl PushSource {
                 let (position, push) = queued?;
                 last_position = Some(position);
 
-                // A push may have been validated under other columns or options, and fail today.
+                // A push may have been validated under other columns or options, and fail under the
+                // current ones.
                 if may_drop_pushes && let Err(error) = self.dry_run(&push.body, &rows) {
                     let warning = format!("a push is left out, as confirmed: {error}");
                     rows.outcome.warnings.push(warning);

@@ -9,9 +9,9 @@ use crate::{Cursor, kinds};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InstancesCursor {
-    /// CDF's opaque cursor. One serves the first load and all the changes after it.
+    /// CDF's opaque cursor. The same kind serves the first load and all the changes after it.
     pub cursor: String,
-    /// A digest of all that decides which rows there are. Under another, this cursor is void.
+    /// A digest of all that decides which rows there are. If it changes, this cursor is void.
     pub query: Digest,
     /// A digest of the view's definition.
     pub definition: Digest,

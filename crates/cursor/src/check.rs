@@ -1,7 +1,8 @@
 //! The cursor of a check's sync.
 //!
 //! A check validates every row once, in a [scan](crate::scan). Its *sync* then follows the changes
-//! of its inputs. To know what a change affects, the check notes what each verdict has read.
+//! of its inputs. To know what a change affects, the check notes in the store which data it read
+//! for each verdict. A *sweep* deletes the notes that are outdated.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,7 @@ pub struct SyncCursor {
     pub inputs: BTreeMap<String, Version>,
     /// The number of rows that the sync has validated since its scan.
     pub processed_count: u64,
-    /// Whether the reads of every verdict are noted.
+    /// Whether the store has a note of the data that was read for every verdict.
     #[serde(rename = "tracked")]
     pub is_tracked: bool,
     /// A digest of the project's tables: their classes, references and edges.

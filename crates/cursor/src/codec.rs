@@ -196,7 +196,8 @@ fn decode_untagged<C: Cursor>(value: Value) -> Result<Option<C>, CursorError> {
         return Ok(Some(cursor));
     }
 
-    // A handler's page token may look like a model's cursor too, so `C` gets the first try.
+    // A SQL model's untagged cursor is a bare digest. A handler's page token may look the same, so
+    // the value counts as a model's only if it does not decode as a `C`.
     let may_be_a_models = kinds::looks_like_model_cursor(&value);
     match decode_version(UNTAGGED_VERSION, value) {
         Ok(cursor) => Ok(Some(cursor)),

@@ -3,6 +3,8 @@
 //! A destination that sends only changes keeps a copy of what it has sent as its dataset, and a
 //! [`SentChanges`] describes that copy. A file that is written whole needs no copy, and has a
 //! [`WrittenFile`].
+//!
+//! An *order to resend* tells a destination to send everything again. It is identified by its time.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,9 +18,9 @@ use crate::{Cursor, kinds};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SentChanges {
-    /// A digest of where the rows went. Another target has none of them.
+    /// A digest of where the rows went. If it changes, the new target has none of the rows.
     pub target: Digest,
-    /// A digest of how the target was reached. Another address may lead to the same rows or not.
+    /// A digest of how the target was reached. A new address may or may not lead to the same rows.
     pub address: Digest,
     /// Which rows were sent.
     pub dataset: SentDataset,
@@ -43,7 +45,7 @@ impl Cursor for SentChanges {
 }
 
 impl SentChanges {
-    /// Whether even the unchanged rows must be sent again. They must if the address is another, if
+    /// Whether even the unchanged rows must be sent again. They must if the address has changed, if
     /// the rows would be delivered with other columns or types, or if `resend` is a new order.
     pub fn must_resend(
         &self,
@@ -61,14 +63,15 @@ impl SentChanges {
         if self.resent == resend {
             return self.generation.clone();
         }
-        // A restore gives such an order. The same versions then come again with other rows, and
-        // must not get the same idempotency keys.
+        // Restoring the store gives an order to resend. The same versions then come again with
+        // other rows, and must not get the same idempotency keys.
         Generation::derive(self.generation.as_str(), &format!("{resend:?}"))
     }
 }
 
-/// A whole number is delivered alike whether or not its column has fractions. So a change between
-/// those two inferred types resends nothing.
+/// Returns the schema with each inferred integer column as a decimal one. A whole number is
+/// delivered alike whether or not its column has fractions. So a change between those two inferred
+/// types resends nothing.
 fn as_delivered(schema: &Schema) -> Schema {
     let mut schema = schema.clone();
     for column in &mut schema.columns {
@@ -82,7 +85,8 @@ fn as_delivered(schema: &Schema) -> Schema {
 /// Names the deliveries between two successes of a destination.
 ///
 /// A job that is tried again has the same generation. So it finds the keys that the failed job
-/// noted, and repeats its idempotency keys. Each success, and each store, has another.
+/// noted, and repeats its idempotency keys. The generation changes with each success, and differs
+/// between stores.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Generation(Digest);
@@ -135,7 +139,7 @@ impl From<SentDataset> for (String, bool) {
 }
 
 /// The file that a destination's last success wrote. The next job measures what it would lose
-/// against this. In store format 1 such a destination stored `null`.
+/// against this. In the older store format 1, such a destination stored `null`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenFile {

@@ -1,4 +1,5 @@
-//! How far a job has come with its work outside the store, kept for the job after a failure.
+//! How far a job has come with its work outside the store, kept so that the next job can carry on
+//! from there after a failure.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use crate::{Cursor, CursorError, decode_strict, encode, kinds};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Fields", into = "Fields")]
 pub struct JobCheckpoint {
-    /// A digest of what the job was asked to do. Other options or inputs are other work.
+    /// A digest of what the job was asked to do. It changes with the options and the inputs.
     pub work: String,
     /// The position among the checkpoints of that work, counted from 1.
     pub number: u64,

@@ -1,8 +1,8 @@
 //! The names of the built-in kinds of cursor, and how to tell the kind of an untagged one.
 //!
-//! Cursors were once stored without tags. The names of its fields then tell which built-in handler
-//! wrote a value. The table here describes what old stores hold, so it does not follow later
-//! changes to the types.
+//! A stored cursor normally has the *tags* `$kind` and `$version`, but old stores hold cursors
+//! without them. The field names of such a value tell which built-in handler wrote it. The table
+//! here describes what old stores hold, so it does not follow later changes to the types.
 
 use serde_json::{Map, Value};
 
@@ -65,8 +65,9 @@ pub(crate) fn recognize(value: &Value) -> Option<&'static str> {
     let fields = value.as_object()?;
     let kind = kind_with_fields(fields);
 
-    // Streams may have any names, so they win over a match by field names. One stream's cursor is
-    // evidence enough: release 0.1.0 left the fields of the node's earlier cursor beside the
+    // The cursor of a source with streams is keyed by their names, which may match any layout by
+    // chance. So a field that holds a stream's cursor overrides such a match. One stream's cursor
+    // is evidence enough: release 0.1.0 left the fields of the node's earlier cursor beside the
     // streams. A file ledger is the exception, because its maps are keyed by column names.
     if kind != Some(FILES) && fields.values().any(is_pull_cursor) {
         return Some(STREAMS);

@@ -24,9 +24,9 @@ pub struct ListenerCursor<Checkpoint> {
     pub logic: Digest,
     /// The version of each dataset that the rules read. The store's audit reads this field.
     pub inputs: BTreeMap<String, Version>,
-    /// Whether the reads of every result are noted.
+    /// Whether the store has a note of the data that was read for every result.
     pub is_tracked: bool,
-    /// How many focus nodes have outdated notes of their reads.
+    /// How many focus nodes have outdated notes of that kind, which are yet to be deleted.
     pub unswept: SweepCounter,
     /// The number of jobs that the listener has committed.
     pub runs: u64,
@@ -51,8 +51,8 @@ impl<Checkpoint> ListenerCursor<Checkpoint> {
         Some(&self.checkpoint)
     }
 
-    /// Makes the cursor of a first run into that of the run after `previous`. What it takes over
-    /// outlasts a change of options.
+    /// Carries the counters and the newest record's time over from `previous` into a new cursor.
+    /// These are kept even if the options have changed.
     pub fn continue_from(&mut self, previous: &Self) {
         self.unswept = previous.unswept;
         self.runs = previous.runs + 1;

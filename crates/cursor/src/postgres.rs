@@ -20,7 +20,7 @@ pub const PREPARED_TRANSACTIONS: &str = "prepared";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ColumnCursor {
-    /// A digest of the table's columns and the source's options. Under another, the cursor is void.
+    /// A digest of the table's columns and the source's options. If it changes, the cursor is void.
     pub shape: Digest,
     /// The floor of every transaction that the last job did not see.
     high: Floor,
@@ -92,8 +92,8 @@ impl ColumnCursor {
             open.insert(id, floor.clone());
         }
 
-        // A clock that is set back must not reorder the floors. At the end of time the sum fails,
-        // and `None` only makes the next job read more.
+        // A clock that is set back must not reorder the floors. The sum overflows only at the
+        // greatest timestamp, and `None` only makes the next job read more.
         let latest = self.high.seen_at.unwrap_or(started_at).max(started_at);
         let high = Floor {
             seen_at: latest.checked_add(Duration::from_nanos(1)).ok(),

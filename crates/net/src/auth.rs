@@ -39,7 +39,7 @@ pub struct ClientCredentials<'a> {
     pub scope: &'a str,
 }
 
-/// Why [`Authenticator::fetch`] has no reply of the server.
+/// Why [`Authenticator::fetch`] could not return a reply from the server.
 #[derive(Debug, thiserror::Error)]
 pub enum AuthError {
     /// The request was sent with a token, and got no whole response.

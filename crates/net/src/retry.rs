@@ -1,7 +1,7 @@
 //! Repeats a step that has failed, with a wait before each further try.
 //!
 //! `backon` supplies the growing waits. The loop is not its `BlockingRetry`, which cannot heed a
-//! `Retry-After` or cancel a wait. Nor is the randomness its jitter, which lengthens a wait to up
+//! `Retry-After` or cancel a wait. Its jitter is not used either, because that can lengthen a wait
 //! to twice the limit.
 
 use std::ops::RangeInclusive;
@@ -29,8 +29,8 @@ pub struct RetryPolicy {
     pub first_wait: Duration,
     /// The limit of any wait. The default is a minute.
     pub longest_wait: Duration,
-    /// Whether each wait is shortened at random, so that many clients do not come back together.
-    /// A wait that the server asks for never is. The default is `false`.
+    /// Whether each wait is shortened at random, so that many clients do not come back together. A
+    /// wait that the server asks for is never randomised. The default is `false`.
     pub has_random_waits: bool,
     /// What to do when a server asks for more than `longest_wait`. The default is to give up.
     pub long_retry_after: LongRetryAfter,

@@ -39,7 +39,7 @@ pub struct Reading {
 }
 
 impl Checkpoint {
-    /// Returns a checkpoint that follows the server's cursor, and starts so long ago.
+    /// Returns a checkpoint that follows the server's cursor, and starts `start` before now.
     pub fn sync(start: Ago) -> Self {
         Self(StreamPosition::Sync(Start::Ago(start)))
     }

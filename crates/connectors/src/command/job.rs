@@ -1,5 +1,7 @@
 //! One job of a command. It writes the inputs to files, runs the program once for each stream and
 //! window of time, and loads the table that each run outputs.
+//!
+//! The program may also write a *report*: JSON that can list the datasets which it has read.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -41,8 +43,8 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
             Ok(())
         })?;
 
-    // The rows that a command reads are those of its inputs. Without inputs it is a source, and
-    // the rows of its output count as read.
+    // The rows that a command reads are those of its inputs. A command without inputs is a source,
+    // and the rows of its output count as read.
     if job.inputs().next().is_some() {
         outcome.read = 0;
     }

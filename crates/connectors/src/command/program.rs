@@ -37,7 +37,7 @@ pub(super) fn run(
     redirect(&mut command, files, stdout_use)?;
     let mut log = LogTail::open(&files.log)?;
 
-    // The program may have effects outside the store.
+    // The program may have effects outside the store, so the job must still hold its lease.
     job.lease().confirm()?;
     let mut process = ProcessGroup::start(&mut command)
         .map_err(|error| JobError::permanent(format!("`{name}` cannot be started: {error}")))?;

@@ -2,8 +2,8 @@
 //! been sent.
 //!
 //! A delivery can *delete* rows, and it can *blank* a column, which removes that column's value
-//! from rows that stay. If either passes `max_deletions`, the job fails until a person runs
-//! `plimsoll confirm`.
+//! from rows that stay. If either exceeds the option `max_deletions`, the job fails until a person
+//! runs `plimsoll confirm`.
 
 use std::collections::BTreeSet;
 
@@ -96,7 +96,8 @@ impl Loss {
         loss
     }
 
-    /// If the store has been restored, adds the rows that were first sent after its backup.
+    /// If the store has been restored, adds the rows that were first sent after its backup was
+    /// made. The target has them, but the restored record of the sent rows does not.
     pub(super) fn add_sent_before_restore(
         &mut self,
         outgoing: &OutgoingRows<'_>,
@@ -212,7 +213,7 @@ impl Loss {
 
 /// # Holding
 impl Loss {
-    /// Fails with a hold if the loss is past the limit and nobody has confirmed it.
+    /// Holds the delivery, by failing, if the loss exceeds the limit and nobody has confirmed it.
     pub(super) fn hold_if_too_large(&self, outgoing: &OutgoingRows<'_>) -> Result<(), JobError> {
         let mut harms = Vec::new();
         let mut lost_count = 0;

@@ -1,11 +1,12 @@
 //! Works out which rows a destination's target has not been sent.
 //!
-//! The destination's dataset is a *copy* of what its last success left at the target, so the
-//! changes are the differences between that copy and the outgoing rows.
+//! The *target* is the file, table or webhook that rows go to, and the *outgoing* rows are those
+//! that it should have. The destination's dataset is a *copy* of what its last successful job left
+//! at the target, so the changes are the differences between that copy and the outgoing rows.
 //!
-//! A job that failed since may have sent more, and its writes to the copy were dropped. So each
-//! key is recorded in the store before it is sent. Such a key is *in doubt* until a job succeeds,
-//! and the next job sends it again even if its row is the same as in the copy.
+//! A later job that failed may have sent more, but its writes to the copy were dropped. So each key
+//! is recorded in the store before it is sent. Such a key is *in doubt* until a job succeeds, and
+//! the next job sends it again even if its row is the same as in the copy.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -26,6 +27,7 @@ pub(crate) struct ChangeSender<'a> {
     outgoing: &'a OutgoingRows<'a>,
     target: Digest,
     address: Digest,
+    /// Stays the same for all tries of this delivery, and changes with each success.
     generation: Generation,
     /// The cursor of the last success, unless that delivered to another target.
     previous: Option<SentChanges>,
@@ -134,7 +136,8 @@ impl<'a> ChangeSender<'a> {
         Ok(Some(keys.into_iter().collect()))
     }
 
-    /// Returns the input as the last success read it, if its changes since are all that differ.
+    /// Returns the input as the last successful job read it. Returns `None` if comparing that with
+    /// the current input might miss a row that must be sent.
     fn input_as_last_sent(&self) -> Result<Option<InputReader>, JobError> {
         let details = self.outgoing.job.details();
         let last_success = details.node_state()?.last_success;
@@ -155,7 +158,7 @@ impl<'a> ChangeSender<'a> {
     }
 
     fn hold_if_too_much_is_lost(&self, changed_keys: Option<&[String]>) -> Result<(), JobError> {
-        // It is good news when rows leave a quarantine.
+        // Rows leave a quarantine when they are fixed, so such deletions are never held.
         let previous = self.previous.as_ref();
         let was_quarantine = previous.is_some_and(|sent| sent.dataset.is_quarantine);
         if was_quarantine || self.outgoing.is_quarantine {
@@ -275,7 +278,8 @@ impl<F: FnMut(&[Change]) -> Result<(), JobError>> Delivery<'_, F> {
         (self.send)(&changes)
     }
 
-    /// Writes the candidates to the copy. Returns those that must be sent, after marking them.
+    /// Writes the candidates to the copy. Returns those that must be sent, after recording their
+    /// keys as in doubt.
     fn update_copy(&self, candidates: Candidates) -> Result<Vec<Change>, JobError> {
         let job = self.sender.outgoing.job;
         let keys: Vec<String> = candidates.iter().map(|(key, _)| key.clone()).collect();

@@ -150,8 +150,8 @@ impl FileTarget {
         let Some(last) = outgoing.job.details().node_state()?.last_success else {
             return Ok(Loss::default());
         };
-        // The node may have been of another kind. Only sources and file destinations observe
-        // anything, and only sources have an `as_of`.
+        // The node may have had another handler then. Only sources and file destinations record an
+        // `observed` digest, and only sources record an `as_of` time.
         let wrote_a_file =
             last.outcome.validity.observed.is_some() && last.outcome.coverage.as_of.is_none();
         if !wrote_a_file {
@@ -180,7 +180,7 @@ impl FileTarget {
     /// passed rows to this file.
     fn last_written_columns(&self, job: &JobContext) -> Result<Option<Vec<String>>, JobError> {
         let Some(stored) = job.cursor()?.filter(|cursor| !cursor.is_null()) else {
-            // Under store format 1, a file destination stored a null cursor.
+            // In the older store format 1, a file destination stored a null cursor.
             return Ok(Some(Vec::new()));
         };
         let details = job.details();
@@ -237,7 +237,8 @@ impl FileTarget {
 }
 
 /// Returns whether a later job could not tell the delivered rows from the input's versions. That is
-/// so if the input is a view, holds rows until they are complete, or keeps last good rows.
+/// so if the input is a view, holds rows until they are complete, or has a gate that keeps the last
+/// good state of a failing row.
 fn needs_copy(outgoing: &OutgoingRows<'_>) -> Result<bool, JobError> {
     let versions = outgoing.job.details().input_versions();
     let can_reread = outgoing.is_quarantine || outgoing.input.at_versions(versions)?.is_some();

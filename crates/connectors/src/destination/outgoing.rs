@@ -1,7 +1,7 @@
 //! The rows that a destination's target should have after a job.
 //!
 //! They are either the input's rows that pass its gate, or its *quarantine*: the rows that the gate
-//! holds back. A gate may also keep the *last good* rows. A row that was sent and then fails its
+//! holds back. A gate may also keep the *last good* rows: a row that was sent and then fails its
 //! check stays at the target as it was sent, rather than being deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -81,7 +81,8 @@ impl<'a> OutgoingRows<'a> {
         Ok(outgoing)
     }
 
-    /// Selects the rows that the gate holds back, each after its key and the reasons.
+    /// Selects the rows that the gate holds back. Each gets two leading columns: its key, and the
+    /// reasons why it is held back.
     ///
     /// Every column is text, since a value of the wrong type is a common reason.
     pub(super) fn quarantined(job: &'a JobContext, input: &'a InputReader) -> Self {
@@ -109,8 +110,8 @@ impl<'a> OutgoingRows<'a> {
         }
     }
 
-    /// Returns whether an earlier job sent the same selection from the same dataset, which may have
-    /// been renamed since.
+    /// Returns whether an earlier job sent the same selection (passed or quarantined rows) from the
+    /// same dataset, which may have been renamed since.
     pub(super) fn is_same_selection_as(&self, sent: &SentChanges) -> Result<bool, JobError> {
         let sent_name = &sent.dataset.name;
         let name = self.input.name();

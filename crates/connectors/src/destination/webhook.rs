@@ -60,7 +60,8 @@ impl Webhook {
         })
         .map_err(|error| setup.error(&format!("webhook.{}", error.option()), &error))?;
 
-        // The masked text is no URL if one variable with a credential's name holds all of it.
+        // If the whole URL comes from one variable that is named like a credential, its masked text
+        // is only `${NAME}`, which does not parse.
         let public_url = setup
             .option_without_credentials(&["webhook", "url"])
             .and_then(|masked| masked.parse().ok())

@@ -1,7 +1,7 @@
 //! Sends the requests of one job to an [`Endpoint`], and turns each failure into a [`JobError`].
 //!
 //! `plimsoll_net` does the sending and the waiting. This file ties its waits to the job, and
-//! decides what each failure means. No error has a URL's query, a header or a token.
+//! decides what each failure means. No error message contains a URL's query, a header or a token.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -80,7 +80,7 @@ impl<'a> Client<'a> {
         let url = &self.endpoint.url;
         let request = Request::post_json(url, body).header("idempotency-key", idempotency_key);
         self.retry(|| {
-            // A job that has lost its lease must not deliver over what its successor has.
+            // A job that has lost its lease must not overwrite what its successor has delivered.
             self.job.lease().confirm()?;
             self.send(url, &request)?;
             Ok(())
@@ -88,7 +88,7 @@ impl<'a> Client<'a> {
     }
 
     /// Returns the start of a reply to a request for `url`, on one line and without any secret that
-    /// it echoes. Of a web page it returns nothing.
+    /// it echoes. For a web page it returns an empty string.
     pub(super) fn quote(&self, url: &Url, body: &str) -> String {
         let mut secrets = self.endpoint.secrets.clone();
         secrets.add_url_parts(url);

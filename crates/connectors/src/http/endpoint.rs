@@ -89,15 +89,16 @@ impl Endpoint {
         })
     }
 
-    /// Returns the server's name for messages. They have no more of the URL, since the path of a
-    /// webhook may be its secret.
+    /// Returns the server's name for messages. Messages show no more of the URL than that, since
+    /// the path of a webhook may be its secret.
     pub(crate) fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
 }
 
 /// Returns whether a URL parameter or a header is a credential, so that a new value of it asks for
-/// the same data. An unclear case is not one, which at worst loads or sends rows again.
+/// the same data. An unclear case does not count as a credential, which at worst loads or sends
+/// rows again.
 ///
 /// `value` comes from `Setup::option_without_credentials`, so it has `${NAME}` in place of a
 /// credential's variable.

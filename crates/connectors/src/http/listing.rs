@@ -1,5 +1,5 @@
-//! Gathers the records of an API's listing in a temporary file, over one or more passes through
-//! its pages.
+//! Gathers the records of an API's listing in a temporary file, over one or more passes through its
+//! pages. A *listing* is all the records that one request matches.
 //!
 //! A record may be read several times, and may change in between. The latest version of each key
 //! counts. Different records with one key are all kept, so that the table reports the repeated
@@ -247,7 +247,7 @@ impl<'a> Listing<'a> {
 }
 
 /// Returns a record's value for one column of the key, unless it is missing or blank. A member of
-/// exactly that name is preferred to one whose name only folds to the same.
+/// exactly that name is preferred to one whose name differs in case, spaces, `_` or `-`.
 fn key_part(record: &Object<'_>, column: &str) -> Option<String> {
     let members = &record.0;
     let exact = members.iter().find(|(name, _)| name == column);

@@ -1,7 +1,8 @@
 //! One page of an API's listing: its records, and what the reply says about the other pages.
 //!
 //! APIs share no standard for totals and cursors, so this file knows their usual names. The names
-//! of JSON members are compared after [`fold_name`], so `total_count` matches `totalCount`.
+//! of JSON members are *folded* by [`fold_name`], which drops case, spaces, `_` and `-`. So
+//! `total_count` matches `totalCount`.
 
 use percent_encoding::{CONTROLS, percent_encode};
 use plimsoll_contract::{Digest, JobError, fold_name};
@@ -125,7 +126,8 @@ impl<'a> Page<'a> {
             return Some(errors);
         };
 
-        // Beside records, only a list of errors counts. The records may be that very list.
+        // In a reply that has records, only a list counts as errors, and not if that list is the
+        // records themselves.
         let Ok(error_list) = serde_json::from_str::<Vec<&RawValue>>(errors) else {
             return None;
         };

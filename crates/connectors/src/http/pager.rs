@@ -1,4 +1,5 @@
-//! Reads all the records of an API's listing, or fails.
+//! Reads an API's whole *listing*, which is all the records that one request matches, or fails. A
+//! *pass* reads each page once.
 //!
 //! Numbered pages shift while they are read. A deletion moves records to earlier pages, which a
 //! pass from first to last can miss. An insertion moves them to later pages, which only a pass from
@@ -112,8 +113,8 @@ fn ensure_no_more_pages(page: &Page<'_>) -> Result<(), JobError> {
 
 /// Reads the pages from last to first, and returns whether the listing is stable.
 ///
-/// It is not if a new record turns up between known ones. New records at either end are what a
-/// growing listing has anyway.
+/// The listing is unstable if a new record turns up between known ones. New records at either end
+/// are what a growing listing has anyway.
 fn read_backwards(
     reader: &PageReader<'_>,
     page_urls: &[Url],

@@ -1,7 +1,7 @@
 //! The handler of a source that loads a paged JSON API.
 //!
-//! The shared logic of pull sources decides which streams and windows of time a job loads. This
-//! file fetches the records for each of them.
+//! `PullSource`, which this handler shares with commands, decides which streams and windows of time
+//! a job loads. This file fetches the records for each of them.
 
 use std::collections::BTreeSet;
 
@@ -109,10 +109,11 @@ impl Source {
 
     /// Returns a digest of what a stream asks for. Renewing a credential does not change it.
     ///
-    /// The digest is stored in the cursor, and another one makes the stream load afresh.
+    /// The digest is stored in the cursor, and a change to it makes the stream load afresh.
     fn request_digest(&self, stream: Option<&str>) -> Digest {
         let options = &self.masked_options;
-        // The masked URL does not parse if a variable with a credential's name holds all of it.
+        // If the whole URL comes from one variable that is named like a credential, its masked text
+        // is only `${NAME}`, which does not parse.
         let base_url = Url::parse(&options.url).unwrap_or_else(|_| self.endpoint.url.clone());
         // Each stream's URL was validated when the source was set up.
         let Ok(url) = options.request_url(&base_url, stream, None) else {

@@ -156,7 +156,8 @@ impl Relation {
         Ok(relation)
     }
 
-    /// Returns the column with exactly this name, or else one whose name folds to the same.
+    /// Returns the column with exactly this name, or else one whose name differs only in case,
+    /// spaces, `_` or `-`.
     pub(super) fn find_column(&self, name: &str) -> Option<&Attribute> {
         let exact = self.columns.iter().find(|column| column.name == name);
         exact.or_else(|| {

@@ -1,4 +1,5 @@
-//! Applies the changes in a PostgreSQL replication slot to a source's dataset.
+//! Applies the changes in a PostgreSQL replication slot to a source's dataset. A change has the old
+//! or new values of its row, or both, each as a *tuple*.
 //!
 //! A change may lack some of its row's values: the server omits a large value that an update left
 //! alone, and a column may have been added or retyped since. Such an *incomplete* row is fetched
@@ -70,7 +71,8 @@ pub(super) fn load_changes(
 
 /// Writes to the job's output, and remembers which keys have rows in case of a `TRUNCATE`.
 ///
-/// Its fields are in cells because the row builder and the [`ChangeStream`] both write through it.
+/// Its fields are in `RefCell`s because the row builder and the [`ChangeStream`] both write through
+/// it.
 struct ChangeWriter<'a, 'job> {
     job: &'a JobContext,
     output: RefCell<&'a mut Output<'job>>,
@@ -133,7 +135,8 @@ struct ChangeStream<'a, 'job> {
     /// For each column of the table, its index in a tuple. It is `None` if tuples lack the column,
     /// or have it with another type than it has today.
     tuple_indexes: Vec<Option<usize>>,
-    /// The rows whose latest change lacks a value. Each key maps to its columns' values in SQL.
+    /// The rows whose latest change lacks a value. Each key maps to the values of its key columns,
+    /// written as SQL.
     incomplete_rows: BTreeMap<String, String>,
     was_truncated: bool,
 }

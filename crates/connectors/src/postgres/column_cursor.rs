@@ -17,8 +17,8 @@ use super::connection::{query, query_one};
 use super::quoting::{identifier_list, quote_identifier, quote_literal};
 use super::table_reader::{ALL_ROWS, TableReader};
 
-/// How often, and how far apart, open transactions are polled. Most end within that time, and then
-/// cause no rows to be read a second time.
+/// How many times, and how far apart, open transactions are polled. Most end within that time, and
+/// then cause no rows to be read a second time.
 const MAX_POLLS: u32 = 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 

@@ -1,7 +1,8 @@
 //! Checks that a PostgreSQL publication has every change of a table, with the row's key. If it does
 //! not, the error lists the statements that would put that right.
 //!
-//! Once a table is published, the server refuses its updates and deletes unless its replica
+//! A table's *replica identity* is the set of columns that identifies the row of an update or a
+//! delete. Once a table is published, the server refuses its updates and deletes unless its replica
 //! identity suits every publication of it. So the advice corrects the identity first, and never
 //! changes one in a way that could make those writes fail.
 
@@ -87,7 +88,8 @@ pub(super) fn validate_publication(
             ));
             format!("the publication `{name}` lacks {}", table.name)
         }
-        // Altering it could fail the writes to its other tables, or change what subscribers get.
+        // Altering the publication could fail the writes to its other tables, or change what
+        // subscribers get.
         Some(_) => {
             let new_name = format!("plimsoll_{}", table.oid);
             statements.push(create_publication_sql(&new_name, table, table_kind));

@@ -24,15 +24,16 @@ pub(crate) fn release_slot(project: &ReleaseContext<'_>, slot: &Resource) -> Res
         return Ok(());
     };
 
-    // An unreachable server takes long to fail, and a project may have hundreds of its tables. So
-    // each login is tried once.
+    // An unreachable server takes long to fail, and a project may have hundreds of sources on it.
+    // So each login is tried once.
     let mut tried_logins = Vec::new();
     for source in project.handlers::<Source>() {
         let login = (source.database.identity(), &source.address.url);
         if tried_logins.contains(&login) {
             continue;
         }
-        // A failure here is expected of any other server, so only the first error is reported.
+        // This fails for every source on another server, so only the error from the stored address
+        // is reported.
         if drop_through(&source.database, slot).is_ok() {
             return Ok(());
         }

@@ -126,7 +126,7 @@ fn unused_slot_name(default_name: &str, node: &str, resources: &[Resource]) -> S
     name
 }
 
-/// Fails unless the node itself created a slot that is of another database or plugin.
+/// Checks a slot that belongs to another database or plugin, and fails unless this node created it.
 ///
 /// Slot names are unique across a server. So a node that has moved to another database on the same
 /// server finds its old slot in the way, and may replace it.
@@ -148,8 +148,8 @@ fn ensure_slot_belongs_to_node(
     )))
 }
 
-/// Records the slot as the node's resource. That comes before the slot is created, so that a crash
-/// cannot leave a slot that nobody knows of.
+/// Records in the store that the node owns the slot. That comes before the slot is created, so that
+/// a crash cannot leave a slot that nobody knows of.
 fn record_slot(
     job: &JobContext,
     slot_name: &str,

@@ -12,8 +12,8 @@ use postgres::types::PgLsn;
 
 use super::connection::{job_error, query, read_transaction};
 
-/// How often, and how far apart, a slot that is in use is polled. The session of a job that was
-/// killed holds on to its slot until the server notices.
+/// How many times, and how far apart, a slot that is in use is polled. The session of a job that
+/// was killed holds on to its slot until the server notices.
 const MAX_POLLS: u32 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 

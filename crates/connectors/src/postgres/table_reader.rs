@@ -97,7 +97,7 @@ impl<'a> TableReader<'a> {
         self.load(client, condition, Extent::SomeRows)
     }
 
-    /// Starts the collection of the job's rows.
+    /// Returns an empty `Rows`, which keys and types the rows that the job reads.
     pub(super) fn new_rows(&self, extent: Extent) -> Rows<'_> {
         let stored_schema = self.job.previous().schema();
         let replaces_dataset = extent == Extent::WholeTable;
@@ -140,7 +140,7 @@ impl<'a> TableReader<'a> {
         })
     }
 
-    /// Ends the collection of the job's rows, and returns the outcome with the dataset's schema.
+    /// Returns the job's outcome, with the dataset's schema, once all rows have been read.
     pub(super) fn finish(&self, rows: Rows<'_>) -> Result<Outcome, JobError> {
         let keys_have_stream_prefix = false;
         rows.conclude(keys_have_stream_prefix)

@@ -3,6 +3,8 @@
 //! A file's *stamp* is what the file system says of it, such as its size and when it changed. A
 //! file whose stamp is unchanged is not read again. A stamp is trusted only once it is *settled*,
 //! which means old enough that a later write could not get the same time.
+//!
+//! The *ledger* is the source's cursor. It has the digests and stamps of the files that are loaded.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -195,7 +197,8 @@ impl SourceFiles {
         self.matches(&FileName(relative.to_string_lossy().into()))
     }
 
-    /// Returns whether a file is named like a draft, unless the pattern asks for such names.
+    /// Returns whether a file is named like an unfinished one, such as `a.csv.part`. If the pattern
+    /// asks for such names, no file is a draft.
     fn is_draft(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         is_draft_name(&name) && !is_draft_name(&self.pattern)

@@ -1,4 +1,7 @@
 //! A source's files at one moment, and which of them are ready to be loaded.
+//!
+//! A file is *unfinished* while someone is still writing it, and *applied* once its rows have been
+//! loaded. The *ledger* is the source's cursor, which lists the applied files.
 
 use plimsoll_contract::{Digest, JobError, Timestamp};
 use plimsoll_cursor::files::{AppliedFile, AppliedFiles, FileName, digest_of_files};
@@ -61,7 +64,8 @@ impl FileListing {
             .collect()
     }
 
-    /// Returns the digest that a job records as observed, if it ends with these files applied.
+    /// Returns the digest of the files' state that a job records if it ends with these files
+    /// applied. The node is due when a later poll gives another digest.
     pub(super) fn digest_after(&self, applied: &AppliedFiles) -> Digest {
         let digest = digest_of_files(applied);
         if self.unfinished.is_some() {

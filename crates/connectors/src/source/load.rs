@@ -1,6 +1,8 @@
 //! One job of a source of files: it lists the files, plans, reads, and writes the new ledger.
 //!
-//! A *hold* is an error that stops the job until a person runs `plimsoll confirm`.
+//! The *ledger* is the source's cursor. It lists the *applied* files, whose rows have been loaded.
+//! A file's *stamp* is its size and times, by which an unchanged file is recognised. A *hold* is an
+//! error that stops the job until a person runs `plimsoll confirm`.
 
 use std::collections::BTreeSet;
 
@@ -104,7 +106,7 @@ impl<'a> FileLoad<'a> {
         Ok(self.source.is_snapshot() && is_unchanged && has_current_format)
     }
 
-    /// Removes the holds that a person has confirmed, and fails if the plan's main hold is not one.
+    /// Removes the holds that a person has confirmed, and fails if `plan.hold` is unconfirmed.
     fn apply_confirmations(self, plan: &mut Plan) -> Result<(), JobError> {
         let deletions = self.job.deletions();
         if let Some(hold) = plan.hold.take()

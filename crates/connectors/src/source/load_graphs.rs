@@ -13,7 +13,8 @@ use super::plan::{Plan, Scope};
 use super::replay::Replay;
 use crate::graph_entities::for_each_entity;
 
-/// Writes the entities of the files. A rebuild also deletes the stored rows that they lack.
+/// Writes the entities of the files. A rebuild, which reads every file, also deletes the stored
+/// rows that the files lack.
 pub(super) fn load(
     load: FileLoad<'_>,
     files: &[PlannedFile<'_>],

@@ -1,5 +1,8 @@
 //! Reads the table files (CSV, JSON, Parquet or Excel) that a job has planned, and writes their
 //! rows.
+//!
+//! The *ledger* is the source's cursor, which lists the files that have been loaded. A *rebuild*
+//! reads every file again, and deletes the stored rows that none of them has.
 
 use plimsoll_contract::{JobError, Outcome, Row};
 use plimsoll_cursor::files::{Arrivals, FileName};
@@ -128,7 +131,8 @@ fn carry_over_columns(
     plan: &mut Plan,
     rows: &mut Rows<'_>,
 ) -> Result<(), JobError> {
-    // Under store format 1 a column kept its first type, whatever came later.
+    // A ledger without settings is from the older store format 1, under which a column kept its
+    // first type whatever came later.
     let may_have_wrong_types = load.previous.settings.is_none();
     rows.columns
         .add_to(load.job.previous(), may_have_wrong_types)?;

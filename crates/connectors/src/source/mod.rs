@@ -195,7 +195,8 @@ fn changes_observation(ledger: &Ledger, listing: &FileListing, is_outdated: bool
         };
     };
 
-    // A job may be held because the file is lost. The tag makes it due again once the file is back.
+    // A job may be held because it needs the earlier content of `lost_file`. The tag makes it due
+    // again once the file is back.
     let may_be_held = arrivals.first_changed().is_some()
         || (is_outdated && ledger.newly_found_overwritten().is_some());
     if may_be_held {

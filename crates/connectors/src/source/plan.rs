@@ -1,5 +1,6 @@
-//! Decides which files a job reads, so that the dataset ends up as if all files had been applied
-//! in order.
+//! Decides which files a job reads, so that the dataset ends up as if all files had been applied in
+//! order. A file is *applied* once its rows are loaded, and the *ledger*, which is the source's
+//! cursor, lists such files.
 //!
 //! The store does not know which file a row came from. So the rows of a corrected file can be
 //! retracted only by a *rebuild*, which reads every file again. Likewise a late file takes its
@@ -10,7 +11,7 @@
 //!
 //! - A *gone* file has been removed from its folder.
 //! - A *forgotten* file was removed, and the option `file` has since stopped matching it.
-//! - An *overwritten* file was edited under store format 1, which kept its earlier rows.
+//! - An *overwritten* file was edited under the older store format 1, which kept its earlier rows.
 
 use std::collections::BTreeSet;
 
@@ -174,7 +175,8 @@ impl ChangesPlanner<'_> {
             || self.plan.arrivals.is_out_of_order()
     }
 
-    /// Plans for when every file is there, but a rebuild may lose the earlier rows of one.
+    /// Plans a job when no file is missing, but a rebuild may lose the rows that the `overwritten`
+    /// file had before it was edited.
     fn plan_with_overwritten_file(&mut self, overwritten: &FileName, retraction: Option<String>) {
         if let Some(retraction) = retraction {
             self.plan.hold = Some(self.rebuild_hold(&format!(
@@ -193,7 +195,8 @@ impl ChangesPlanner<'_> {
         }
     }
 
-    /// Plans to apply files on top of the stored rows, and holds that if a rebuild could differ.
+    /// Plans to apply files on top of the stored rows, and holds the job if a rebuild could give
+    /// other rows.
     fn plan_over_stored_rows(&mut self, retraction: Option<String>) {
         let first_changed = self.plan.arrivals.first_changed();
         let first_to_read = first_changed

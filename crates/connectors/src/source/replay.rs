@@ -1,8 +1,9 @@
 //! Tells whether files that are read again give exactly the rows that are stored.
 //!
-//! Store format 1 kept the old rows of an edited file. The edit may have been a correction, whose
-//! old rows should go, or the next day's changes under the same name, whose old rows should stay.
-//! Nobody needs to be asked which it was if the files alone give the stored rows.
+//! Under the older store format 1, a source kept the old rows of an edited file. The edit may have
+//! been a correction, whose old rows should go, or the next day's changes under the same name,
+//! whose old rows should stay. Nobody needs to be asked which it was if the files alone give the
+//! stored rows.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};

@@ -3,6 +3,9 @@
 //!
 //! A column keeps its index for good. One that the tables stop having is marked as dropped, and the
 //! others are *in use*.
+//!
+//! A *table* is one file, query result, push or response that the job reads. A column's *census*
+//! counts how many of its cells are numbers or times.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +17,7 @@ use plimsoll_handler::{InputReader, fits};
 use super::gaps::Gaps;
 use super::inference::{Census, allows, narrowest, widen};
 
+/// The columns of a dataset, as a job has found them so far.
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
     declared: &'a BTreeMap<String, ColumnType>,
@@ -31,7 +35,7 @@ pub(crate) struct Columns<'a> {
 #[derive(Clone, Default)]
 struct Notes {
     census: Census,
-    /// Whether the latest table has given its type.
+    /// Whether the latest table has stated the column's type.
     is_given: bool,
     /// Whether some value fits its declared type.
     has_fit: bool,
@@ -77,8 +81,8 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// Where in a row the column goes. A type that its source `gives` counts unless one is
-    /// declared.
+    /// Returns the column's index in a row, adding the column if it is new, and puts it in use.
+    /// `gives` is the type that the table states, which counts unless one is declared.
     pub(super) fn index_or_add(&mut self, name: &str, gives: Option<&ColumnType>) -> usize {
         let index = *self.indexes.entry(name.into()).or_insert_with(|| {
             let mut column = Column::new(name, self.declared.get(name).cloned());
@@ -115,8 +119,8 @@ impl<'a> Columns<'a> {
         self.columns[index].kind = self.declared.get(name).cloned();
     }
 
-    /// Keeps the stored columns, with types that hold their values, since some stored rows stay
-    /// after all.
+    /// Puts the stored columns back in use, with types that hold their values. This is for a job
+    /// that was to replace every row, but leaves some stored rows in place.
     pub(crate) fn keep_stored(&mut self) {
         self.gaps.keep_stored(
             self.before
@@ -146,8 +150,9 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer
-    /// declared gets one from them, and if `distrusts_types` so does every inferred column.
+    /// Takes account of the stored rows, for a job that adds to them. A column whose declared type
+    /// has been removed gets a type inferred from those rows, and if `distrusts_types` so does
+    /// every inferred column.
     pub(crate) fn add_to(
         &mut self,
         stored: &InputReader,
@@ -188,7 +193,8 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// The census of each column in use, for a later job to [carry on](Self::carry_on_from) from.
+    /// Returns the census of each inferred column in use, for a later job to [carry
+    /// on](Self::carry_on_from) from.
     pub(crate) fn censuses(&self) -> BTreeMap<String, Census> {
         let inferred = self
             .order
@@ -220,8 +226,8 @@ impl<'a> Columns<'a> {
         self.order.iter().map(|&index| &self.columns[index].name)
     }
 
-    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it
-    /// would alone.
+    /// Returns the type that a table's cells in this column are expected to have. A type that was
+    /// inferred from other tables is ignored, so that each table is read as it would be alone.
     pub(super) fn wanted(&self, index: usize, gives: Option<&ColumnType>) -> ExpectedType {
         let column = &self.columns[index];
         let kind = if column.inferred {
@@ -233,12 +239,15 @@ impl<'a> Columns<'a> {
             .map_or(ExpectedType::Anything, ExpectedType::Kind)
     }
 
+    /// Widens the column's inferred type to hold a cell, or notes if the cell fits its declared
+    /// type.
     pub(super) fn notice(&mut self, index: usize, cell: &str, form: Form) {
         let column = &mut self.columns[index];
         let notes = &mut self.notes[index];
         match &column.kind {
             _ if notes.is_given => {}
-            // Values that do not fit a declared type are a check's business, unless none does.
+            // A check reports the values that do not fit a declared type. The source warns only if
+            // no value fits.
             Some(kind) if !column.inferred => {
                 notes.has_fit = notes.has_fit || fits(kind, cell);
                 if !notes.has_fit {
@@ -257,7 +266,7 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// The schema of the columns. Adds a warning for each that has appeared, vanished or changed
+    /// Returns the schema. Adds a warning for each column that has appeared, vanished or changed
     /// its type.
     pub(super) fn finish(mut self, warnings: &mut Vec<String>) -> Schema {
         // A table without rows may have no way to say that it still has its columns.
@@ -287,7 +296,8 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// A warning if a column is not what it was before the job, or not what it is declared to be.
+/// Returns a warning if a column is not what it was before the job, or not what it is declared to
+/// be.
 fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<String> {
     let name = &column.name;
     if column.dropped {
@@ -296,7 +306,7 @@ fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<Stri
     let kind = column.kind.as_ref()?;
     if column.inferred {
         let was = stored.filter(|stored| stored.inferred)?.kind.as_ref()?;
-        // Amounts that happen to be whole are nothing to look at.
+        // Decimal amounts may all happen to be whole, which deserves no warning.
         let has_lost_fractions = *was == ColumnType::Decimal && *kind == ColumnType::Integer;
         return (was != kind && !has_lost_fractions)
             .then(|| format!("the column `{name}` has changed type, from {was} to {kind}"));

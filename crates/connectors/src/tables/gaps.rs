@@ -1,9 +1,12 @@
 //! Finds the [gaps](ColumnGap) of a dataset: columns that it still has, and that some of its
 //! tables have lost.
 //!
-//! A table with a header has lost each column of the earlier tables that the header lacks. Records
-//! leave out what they have no value for, so they have lost a column only if an undeclared field
-//! stands in for it.
+//! A *table* is one file, stream or fetched window. A table with a header has lost each column of
+//! the earlier tables that the header lacks. A *sparse* table, such as a list of JSON records,
+//! leaves out what it has no value for. It has lost a column only if it has a *stand-in*: an
+//! undeclared field that may be the column under a new name.
+//!
+//! A gap is *mended* for a key once a later table deletes its row, or gives it the column again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +14,8 @@ use plimsoll_contract::{ColumnGap, ColumnType, Window};
 
 use super::Rows;
 
-/// Gaps are part of the schema, which every reader of the dataset loads.
+/// The most keys that a gap lists. Gaps are part of the schema, which every reader of the dataset
+/// loads.
 const MAX_KEYS: usize = 1000;
 
 type Names = BTreeSet<String>;
@@ -21,17 +25,18 @@ type Declared = BTreeMap<String, ColumnType>;
 #[derive(Clone, Default)]
 pub(super) struct Coverage {
     table: String,
-    /// Whether it is one of a row of tables that share their keys, as files are.
+    /// Whether the table is one of a sequence of tables that share their keys, as files are.
     is_in_sequence: bool,
     window: Option<Window>,
-    /// The columns that were in use before it, unless it is of a snapshot.
+    /// The columns that were in use before this table. It is empty for a table of a snapshot.
     earlier_columns: Names,
     columns: Names,
     is_sparse: bool,
-    /// The first keys that it has rows for, up to `max_keys`.
+    /// The first keys that the table has rows for, up to `max_keys`.
     keys: Vec<String>,
     max_keys: usize,
-    /// The keys of gaps that it names, and whether it has a row for each.
+    /// The keys of known gaps that the table names, each with `true` for a row or `false` for a
+    /// deletion.
     named_again: BTreeMap<String, bool>,
 }
 
@@ -59,6 +64,8 @@ impl Coverage {
         }
     }
 
+    /// Ends a table that had these `columns`. A table of changes mends and adds gaps at once, and a
+    /// table of a snapshot is kept until all the others are known.
     pub(super) fn finish(mut self, columns: Names, is_sparse: bool, rows: &mut Rows<'_>) {
         self.columns = columns;
         self.is_sparse = is_sparse;
@@ -110,7 +117,7 @@ impl Coverage {
         self.is_in_sequence || gap.table == self.table
     }
 
-    /// An older state of a row does not mend a newer one.
+    /// Returns whether this table can mend the gap. An older window cannot mend a newer one's gap.
     fn may_mend(&self, gap: &ColumnGap) -> bool {
         let is_older = self
             .window
@@ -146,10 +153,12 @@ fn is_known_stand_in(name: &str, column: &str, gaps: &[ColumnGap]) -> bool {
         .any(|gap| gap.column == column && gap.replacement_fields.contains(name))
 }
 
+/// The gaps of a dataset during one job.
 #[derive(Clone, Default)]
 pub(super) struct Gaps {
+    /// The gaps that are known so far, in a job that adds to the stored rows.
     standing: Vec<ColumnGap>,
-    /// Those from before a job that replaces every row.
+    /// The gaps from before the job, if it replaces every row.
     replaced: Vec<ColumnGap>,
     /// The tables of a snapshot so far.
     snapshot: Vec<Coverage>,
@@ -182,7 +191,7 @@ impl Gaps {
         self.replaced.retain(|gap| stays(&gap.table));
     }
 
-    /// The gaps that the job leaves in the columns that are `in_use`.
+    /// Returns the gaps that the job leaves in the columns that are `in_use`.
     pub(super) fn finish(self, in_use: &Names, declared: &Declared) -> Vec<ColumnGap> {
         let mut gaps = self.standing.clone();
         if self.kept_columns.is_some() {
@@ -212,6 +221,8 @@ impl Gaps {
         gaps
     }
 
+    /// Adds a gap for each table of the snapshot that has lost `column`. A *holder* is a table that
+    /// has the column. The *companions* occur beside the column, so they cannot be stand-ins.
     fn find_in_snapshot(&self, column: &String, declared: &Declared, gaps: &mut Vec<ColumnGap>) {
         let has_it = |table: &Coverage| table.columns.contains(column);
         let lacks_it = |table: &Coverage| !table.keys.is_empty() && !has_it(table);

@@ -44,7 +44,7 @@ pub(super) fn narrowest(cell: &str, form: Form) -> ColumnType {
         .unwrap_or(ColumnType::Text)
 }
 
-/// The narrowest type that holds the values of both.
+/// Returns the narrowest type that holds the values of both types.
 pub(super) fn widen(earlier: Option<&ColumnType>, later: ColumnType) -> ColumnType {
     use ColumnType::{Decimal, Float, Integer, Ref, Text};
     match (earlier, later) {
@@ -58,7 +58,7 @@ pub(super) fn widen(earlier: Option<&ColumnType>, later: ColumnType) -> ColumnTy
     }
 }
 
-/// The narrowest type that holds the values of a type, and a stored cell too.
+/// Returns the narrowest type that holds both the values of `kind` and a stored cell.
 pub(crate) fn widened_for(kind: Option<ColumnType>, cell: &str) -> ColumnType {
     match kind {
         Some(ColumnType::Json) if fits(&ColumnType::Json, cell) => ColumnType::Json,
@@ -74,7 +74,7 @@ pub(crate) struct Census {
     cells: u64,
     numbers: u64,
     times: u64,
-    /// Whether one is written as numbers are, and is none: a postcode, a version or a list.
+    /// Whether some cell looks like a number but is not one, such as a postcode or a version.
     has_code: bool,
 }
 
@@ -100,7 +100,7 @@ impl Census {
         }
     }
 
-    /// `kind` is the column's type, which the cell is known to fit.
+    /// Counts one cell. `kind` is the column's type, which the cell is known to fit.
     pub(super) fn count(&mut self, cell: &str, form: Form, kind: &ColumnType) {
         if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.'))
             || cell == "-"

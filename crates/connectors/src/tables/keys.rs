@@ -1,4 +1,7 @@
 //! Notes the keys that a job has met, and tells a repeated row from another row with the same key.
+//!
+//! A key is *contested* if it has come with differing rows. A *table* is one file, query result,
+//! push or response, and a job numbers its tables from 0.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -14,18 +17,19 @@ pub(super) struct Position {
     pub(super) text: u64,
 }
 
-/// How a row stands to the earlier rows with its key.
+/// How a row compares with the earlier rows with its key.
 pub(super) enum Occurrence {
     First,
-    /// It is the same as one of them.
+    /// The row is the same as an earlier one.
     Identical,
-    /// It differs from all of them. `is_second` says that they have agreed until now.
+    /// The row differs from all earlier ones. `is_second` says that those were all the same.
     Differing {
         first: Position,
         is_second: bool,
     },
 }
 
+/// The keys that a job has read so far.
 #[derive(Default)]
 pub(super) struct Keys {
     key_hashers: [RandomState; 2],
@@ -38,8 +42,8 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    /// Notes a row, or with `None` a deletion. Rows of the tables before `since_table` are
-    /// replaced, not repeated.
+    /// Notes a row, or with `None` a deletion. An earlier row from a table before `since_table` is
+    /// replaced, and does not make the key a repeated one.
     pub(super) fn note(
         &mut self,
         key: &str,
@@ -89,7 +93,7 @@ impl Keys {
             .map(|(first, _)| first.table)
     }
 
-    /// Whether the key has come, and its rows agree.
+    /// Returns whether the key has been read, and is not contested.
     pub(super) fn is_settled(&self, key: &str) -> bool {
         self.table_of(key).is_some() && !self.contested.contains_key(key)
     }

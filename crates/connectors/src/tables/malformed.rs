@@ -1,7 +1,7 @@
 //! Keeps a dataset's list of malformed rows, which includes rows whose key is missing or repeated.
 //!
-//! An entry leaves the list only when its key, or the table or window that it came from, has been
-//! read again.
+//! An entry *stands* until it is *mended*, which happens only when its key, or the table or window
+//! that it came from, has been read again. A *table* is one file, query result, push or response.
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{ErrorCode, JobError, MalformedKind, MalformedRow};
@@ -27,8 +27,8 @@ pub(super) fn check_count(malformed_rows: &[MalformedRow]) -> Result<(), JobErro
     }
 }
 
-/// Adds to the breaker's hold which rows were left out, since that may be why so many would be
-/// deleted.
+/// Adds to the circuit breaker's error which rows were left out, since that may be why so many
+/// would be deleted.
 pub(super) fn explain_hold(error: JobError, malformed_rows: &[MalformedRow]) -> JobError {
     if !matches!(error.code(), Some(ErrorCode::Held(_))) {
         return error;

@@ -1,5 +1,7 @@
 //! Gathers the rows of one job from any number of tables, and returns the schema and the warnings
 //! that they add up to.
+//!
+//! A *table* is one file, query result, push or response.
 
 use foldhash::HashSet;
 use plimsoll_contract::{JobError, MalformedRow, Outcome, Row, Window};
@@ -21,13 +23,15 @@ pub(crate) struct Rows<'a> {
     /// The names of the tables so far.
     pub(super) names: Vec<String>,
     pub(super) keys: Keys,
+    /// The start of each row's text, for a finding if its key turns out to be repeated.
     pub(super) texts: Texts,
-    /// Columns that only came after the next table was written, so that it has not lost them.
+    /// Columns that are newer than the table that is read next. If it lacks them, it has not lost
+    /// them.
     pub(crate) newer_columns: Vec<String>,
     /// Whether a row of one table replaces that of another, as in files of changes. Streams have
     /// separate keys.
     pub(crate) tables_share_keys: bool,
-    /// The time that the job's tables are fetched for, if they are.
+    /// The window of time that the tables are fetched for, if the source is incremental.
     pub(crate) window: Option<Window>,
     /// Whether a key may come again in one table, and then replaces its row.
     pub(crate) allows_repeats: bool,
@@ -35,12 +39,14 @@ pub(crate) struct Rows<'a> {
     pub(crate) reports_malformed: bool,
     /// Whether a declared column may be missing.
     pub(crate) is_lenient: bool,
-    /// Names that a header may spell otherwise, beside those of the options and of the dataset.
+    /// Column names to match a header's names against, besides those of the options and the
+    /// dataset.
     pub(super) vocabulary: &'a [String],
     /// The malformed rows of earlier jobs that nothing has fixed yet.
     pub(crate) old_malformed_rows: Vec<MalformedRow>,
     pub(super) malformed_rows: Vec<MalformedRow>,
-    /// What may be the keys of malformed rows. Their last good states stay.
+    /// The possible keys of malformed rows. A snapshot does not delete the stored rows with these
+    /// keys.
     pub(super) spared: HashSet<String>,
     pub(crate) outcome: Outcome,
 }
@@ -72,7 +78,7 @@ impl<'a> Rows<'a> {
         self.columns.add_to(stored, false)
     }
 
-    /// The names that the job knows of, those of the options last.
+    /// Returns the column names that the job knows of, those of the options last.
     pub(super) fn known(&self) -> impl Iterator<Item = &String> {
         let stored = self.columns.all().iter().map(|column| &column.name);
         self.vocabulary
@@ -99,7 +105,8 @@ impl<'a> Rows<'a> {
         file.read(&mut builder).and_then(|()| builder.finish())
     }
 
-    /// As [`file`](Self::file), of a table that can be read only once.
+    /// Like [`file`](Self::file), for a table that can be read only once. `read` feeds it to the
+    /// builder.
     pub(crate) fn stream(
         &mut self,
         label: &str,
@@ -110,7 +117,8 @@ impl<'a> Rows<'a> {
         read(&mut builder).and_then(|()| builder.finish())
     }
 
-    /// Deletes the rows under `prefix` that no table has named, unless they are too many.
+    /// Ends a snapshot: deletes the stored rows whose keys start with `prefix` and that no table
+    /// has named, unless the circuit breaker holds that.
     pub(crate) fn sweep(
         &mut self,
         job: &JobContext,
@@ -165,7 +173,7 @@ impl<'a> Rows<'a> {
         schema
             .key
             .extend(spec.options.key.0.iter().filter(|_| !is_prefixed).cloned());
-        // Without any column no table has come yet.
+        // A schema without columns means that no table has been read yet, so nothing is missing.
         if let Some(name) = spec.named_columns().find(|name| {
             !self.is_lenient && schema.place(name).is_none() && !schema.columns.is_empty()
         }) {

@@ -17,15 +17,16 @@ use super::{Columns, Mode, RowOptions, Rows, TableSpec};
 pub struct TableRequest {
     /// The key's columns. Without any, a row's key is its line.
     pub key: Vec<String>,
-    /// Types, for those of these columns that it has.
+    /// The types of columns, by name. The table need not have all of these columns.
     pub columns: BTreeMap<String, ColumnType>,
-    /// Further names that the header may spell otherwise.
+    /// Further column names. A header's name that differs from one of them only in case, spaces,
+    /// `_` or `-` is read as that name.
     pub names: Vec<String>,
     /// Cells that mean no value.
     pub nulls: Vec<String>,
-    /// `point` or `comma`.
+    /// What comes before the decimals of a number: `point` or `comma`.
     pub decimal_mark: Option<String>,
-    /// `dmy`, `mdy` or `ymd`.
+    /// The order of day, month and year in a date: `dmy`, `mdy` or `ymd`.
     pub date_order: Option<String>,
     /// The sheet of a workbook.
     pub sheet: Option<String>,
@@ -43,7 +44,7 @@ pub struct FileTable {
     pub schema: Schema,
     /// Its rows with their keys, in the file's order.
     pub rows: Vec<(String, Row)>,
-    /// What someone should look at.
+    /// Warnings for the user, such as that a row was left out.
     pub warnings: Vec<String>,
 }
 

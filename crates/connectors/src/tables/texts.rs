@@ -12,6 +12,7 @@ const BATCH_BYTES: usize = 4 << 20;
 /// Ends a text. UTF-8 has no such byte.
 const END: u8 = 0xff;
 
+/// The texts of a job's rows. The latest are in memory, and the older ones in a temporary file.
 #[derive(Default)]
 pub(super) struct Texts {
     file: Option<File>,
@@ -24,7 +25,7 @@ pub(super) struct Texts {
 }
 
 impl Texts {
-    /// Returns the offset by which to [get](Self::get) the text.
+    /// Stores a row's text, and returns the offset by which to [get](Self::get) the text.
     pub(super) fn add(&mut self, cells: &Cells) -> u64 {
         if self.latest.len() >= BATCH_BYTES {
             self.is_file_lost = self.is_file_lost || self.write_batch().is_err();

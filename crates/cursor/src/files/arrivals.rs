@@ -1,4 +1,7 @@
 //! How the files of changes that are there now differ from those that have been applied.
+//!
+//! A file is *applied* once its rows have been loaded, and files apply in the order of their names.
+//! The *ledger* is the source's cursor, which lists the applied files.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Bound::Excluded;
@@ -84,7 +87,8 @@ impl Arrivals {
         last_applied.is_some_and(|(name, _)| first_changed < name)
     }
 
-    /// Lets each new file with the content of a missing one stand in for it. It sets the same keys.
+    /// Lets each new file with the content of a missing one stand in for it, since it sets the same
+    /// rows.
     fn follow_renames(&mut self, ready: &[(FileName, Digest)]) {
         let mut gone_by_content: HashMap<Digest, VecDeque<FileName>> = HashMap::new();
         for name in &self.gone {

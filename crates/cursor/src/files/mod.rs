@@ -4,6 +4,8 @@
 //! file, which is one whose rows have been loaded, with a digest of its content. [`Arrivals`]
 //! compares that list with the files that are there now. Files apply in the order of their
 //! [names](FileName).
+//!
+//! *Store format 1* is the older version of the store's format. Its ledger is upgraded when read.
 
 mod arrivals;
 mod name;
@@ -63,7 +65,8 @@ where
     const VERSION: u32 = 2;
 
     fn upgrade(_version: u32, fields: Value) -> serde_json::Result<Self> {
-        // An untagged ledger has either layout.
+        // A ledger that was stored without a version may have either layout. Only that of store
+        // format 1 has the field `turns`.
         if fields.get("turns").is_none() {
             return serde_json::from_value(fields);
         }

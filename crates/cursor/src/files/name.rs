@@ -17,7 +17,7 @@ const COPY_WORDS: [&str; 8] = [
     "resend",
 ];
 
-/// A longer number, such as a year, does not count copies.
+/// The most digits in a copy's counter, as in `a (2).csv`. A longer number may be a year.
 const MAX_COUNTER_DIGITS: usize = 3;
 
 /// A file's path below its source's folder.

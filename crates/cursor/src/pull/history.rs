@@ -7,15 +7,16 @@
 use plimsoll_contract::{Digest, Timestamp, Version, Window};
 use serde::{Deserialize, Serialize};
 
-/// Lists are kept this short by joining entries. That costs a late window more fetching, and
-/// nothing else.
+/// The most entries in a list of loads or windows. A longer list has entries joined, which costs a
+/// late window more fetching, and nothing else.
 const MAX_ENTRIES: usize = 64;
 
 /// The windows that a stream has loaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LoadHistory {
-    /// From this time up to the watermark, routine jobs have loaded everything.
+    /// From this time up to the watermark, routine jobs (those that are not backfills) have loaded
+    /// everything.
     pub(super) start: Option<Timestamp>,
     /// A digest of what the source was asked for.
     pub(super) request: Option<Digest>,

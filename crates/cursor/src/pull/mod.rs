@@ -1,9 +1,10 @@
 //! The cursor of a source that is asked for its rows: an HTTP source or a command.
 //!
 //! Such a source may be *incremental*, and is then asked for one window of time after another. Its
-//! [`PullCursor`] has a *watermark*, which is the end of the last routine window, and a
-//! [`LoadHistory`] of all the windows, backfills included. A [`Timeline`] works out the windows of
-//! a job. A source with streams has one cursor for each, in [`StreamCursors`].
+//! [`PullCursor`] has a *watermark*, which is the end of the last *routine* window (one that is not
+//! a backfill's), and a [`LoadHistory`] of all the windows, backfills included. A [`Timeline`]
+//! works out the windows of a job. A source with streams has one cursor for each, in
+//! [`StreamCursors`].
 //!
 //! [`StreamCursors`]: crate::StreamCursors
 
@@ -29,7 +30,7 @@ pub struct PullCursor {
     #[serde(deserialize_with = "Option::deserialize")]
     pub reading: Option<Digest>,
     /// The windows that have been loaded. A source that is not incremental has no history, and nor
-    /// has a cursor of store format 1.
+    /// has a cursor of the older store format 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<LoadHistory>,
 }

@@ -1,4 +1,7 @@
 //! Works out which windows a job of an incremental source loads, and moves its cursor past them.
+//!
+//! A *routine* job loads the time since the watermark, whereas a backfill loads old windows. Time
+//! has *settled* once it is further back than the source's `lag`.
 
 use plimsoll_contract::{Digest, Timestamp, Version, Window};
 
@@ -8,7 +11,7 @@ use crate::Incremental;
 /// What decides the windows of every stream in one job.
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    /// The source's rule.
+    /// The source's `start`, `lag` and `lookback`.
     pub rule: Incremental,
     /// When the job started.
     pub now: Timestamp,
@@ -38,7 +41,8 @@ impl Timeline {
         history.request = Some(request);
         let previous_start = history.start.replace(start);
 
-        // `None` is the least, so this is `None` unless some routine window has been loaded.
+        // `None` sorts before any time, so this is `None` unless some routine window has been
+        // loaded.
         let loaded_from = previous_start.min(cursor.watermark);
         if let Some(loaded_from) = loaded_from
             && start < loaded_from

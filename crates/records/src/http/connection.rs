@@ -22,7 +22,8 @@ const RETRY_POLICY: RetryPolicy = RetryPolicy {
 
 /// The URL of a server, and its credentials. Its clones share their token.
 ///
-/// It opens no network connection, so it can be made anywhere. An [`Api`](super::Api) does.
+/// It opens no network connection, so it can be made on any thread. An [`Api`](super::Api) sends
+/// the requests.
 #[derive(Clone)]
 pub struct Connection {
     pub(super) url: Url,

@@ -14,7 +14,8 @@ use crate::{RecordsError, Source};
 
 /// Stands for the status of a request that got no answer.
 const NO_ANSWER: u16 = 0;
-/// The status of a request whose answer was too slow or too large, by the server's word or ours.
+/// The status of a request whose answer was too slow or too large. The server may send it, and this
+/// client uses it for its timeout and size limit too.
 pub(super) const TOO_SLOW: u16 = 408;
 const BAD_REQUEST: u16 = 400;
 const UNAUTHORIZED: u16 = 401;

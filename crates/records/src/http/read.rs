@@ -15,7 +15,8 @@ use crate::{Item, MAX_PAGE, Page, RecordsError, Selection, Source, Start};
 
 /// The most values that the server takes in one `in` filter.
 const MAX_LIST_VALUES: usize = 100;
-/// The most values of one property. More lists would exceed the server's 100 nodes in a filter.
+/// The most values of one property. More would need more `in` filters than fit within the server's
+/// limit of 100 nodes in a filter.
 const MAX_PROPERTY_VALUES: usize = 10 * MAX_LIST_VALUES;
 /// The properties that `filter` sorts by.
 const SORT_PROPERTIES: [&str; 3] = ["lastUpdatedTime", "space", "externalId"];

@@ -1,4 +1,5 @@
-//! One pass through the pages of an API's listing, from the first to the last.
+//! One pass, from the first page to the last, through an API's *listing*: all the records that one
+//! request matches.
 //!
 //! The pass finds each page from the one before it, and notes what the server says about the size
 //! of the listing. This file has the loop, and paging by page number. [`offsets`] has paging by
@@ -21,7 +22,7 @@ use super::paging::{Paging, Style};
 const MAX_PAGES: usize = 1_000_000;
 const MAX_CONSECUTIVE_EMPTY_PAGES: usize = 1000;
 
-/// The state of a pass, and afterwards its findings.
+/// The state of a pass, and afterwards what it has learned about the listing.
 pub(super) struct ForwardPass<'a> {
     paging: &'a Paging,
     first_page: FirstPage,
@@ -285,7 +286,8 @@ impl<'a> ForwardPass<'a> {
     fn next_page_number(&self, is_guessed_page: bool) -> Option<u64> {
         let has_reached_total = self.total.is_some_and(|total| total <= self.records_read);
 
-        // A guessed page 0 may be a copy of the last page, so only the total confirms its word.
+        // A guessed page 0 may be a copy of the last page, so its claim to be the end counts only
+        // if the total confirms it.
         if self.has_declared_end && (!is_guessed_page || has_reached_total) {
             return None;
         }

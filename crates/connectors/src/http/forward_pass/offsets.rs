@@ -1,4 +1,4 @@
-//! The steps of a forward pass that pages by offset.
+//! The steps of a forward pass (a read of an API's pages from first to last) that pages by offset.
 //!
 //! Each page is requested so that it starts with the last record of the previous page. If it starts
 //! with another, the server's records have shifted. Only then is the listing read backwards too.

@@ -1,5 +1,8 @@
 //! The steps of a forward pass that follows *pointers*: the cursor or link that each page gives for
-//! the next.
+//! the next. A forward pass reads an API's pages from first to last.
+//!
+//! A *lone* page is a first page with no trace of a pointer. Either it is the only page, or the
+//! `paging` options look for the pointer in the wrong place.
 
 use plimsoll_contract::{Digest, JobError};
 use plimsoll_net::Url;
@@ -87,7 +90,8 @@ impl ForwardPass<'_> {
 }
 
 /// Returns whether the URL of the second page seems to hold a page number or an offset, counted
-/// from 0 or from 1. Such pages shift as numbered ones do.
+/// from 0 or from 1. If so, a change on the server can move records between pages, as it can with
+/// numbered pages.
 fn reveals_position(first_url: &Url, second_url: &Url, first_page_length: usize) -> bool {
     let positions = [1, 2, first_page_length, first_page_length + 1];
     let is_position = |text: &str| text.parse().is_ok_and(|number| positions.contains(&number));

@@ -85,8 +85,8 @@ impl TableTarget {
         staging::create_tables(&mut transaction, &mapping)?;
         let outcome = changes.deliver(|page| staging::stage(&mut transaction, &mapping, page))?;
 
-        // Only a row that meets another in the table can be a duplicate. So rows that are merely
-        // added cost no pass over the dataset.
+        // Two keys can be the same value only if a staged key equals an existing or another staged
+        // one. So rows that are merely added cost no pass over the dataset.
         if keys::can_differ_only_in_text(&mapping)
             && staging::has_key_collision(&mut transaction, &mapping)?
         {

@@ -1,4 +1,6 @@
 //! Asks a source for one table of one stream, and gives the rows their stored keys.
+//!
+//! A *table* is the result of one fetch. A window is *late* if newer ones are already loaded.
 
 use plimsoll_contract::{JobError, Window};
 use plimsoll_cursor::pull::LoadHistory;
@@ -68,7 +70,8 @@ impl<'s> Fetcher<'s> {
         rows: &mut Rows<'_>,
         put: Put<'_>,
     ) -> Result<bool, JobError> {
-        // Any column may have appeared after this window, so the window has not lost one it lacks.
+        // Any column may have appeared after this window, so a column that the window lacks is not
+        // reported as lost.
         rows.newer_columns = rows.columns.names_in_use().cloned().collect();
 
         let mut late = LateWindow::new(window, history, self.job.previous());

@@ -1,8 +1,10 @@
-//! One job of a source that is asked for its rows. It loads each stream, and gathers their columns,
+//! One job of an HTTP source or a command. It loads each stream, and gathers their columns,
 //! malformed rows and watermarks into one outcome.
 //!
 //! A stream of changes is *restarted* when its stored rows may not be those that the current
 //! options give. It is then loaded from its start, and the rows that do not come again are deleted.
+//!
+//! *Leftovers* are stored rows that belong to none of the source's current streams.
 
 use std::collections::BTreeMap;
 

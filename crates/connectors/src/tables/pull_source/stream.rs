@@ -179,7 +179,8 @@ impl<'a> StreamTable<'a> {
         }
     }
 
-    /// Returns the rows for the next fetch. The malformed rows that it could fix move into them.
+    /// Returns the rows for the next fetch. It takes over the malformed rows that the fetch could
+    /// fix.
     fn start_fetch(&mut self, job: &JobContext, window: Option<Window>) -> Rows<'a> {
         let mut rows = Rows::new(self.spec, self.columns.clone());
         rows.window = window;

@@ -3,6 +3,9 @@
 //! A reader from `plimsoll-formats` passes the table's *fields*, which are the columns as the table
 //! names them, and then its rows. The [`RowBuilder`] matches fields to the dataset's columns,
 //! normalizes the cells, and gives each row its key.
+//!
+//! A *table* is one file, query result, push or response. A name is *folded* by dropping its case,
+//! spaces, `_` and `-`.
 
 mod sink;
 
@@ -53,26 +56,29 @@ pub(crate) struct RowBuilder<'t, 'a> {
     label: &'t str,
     put: Put<'t>,
     normalizer: Normalizer<'t>,
-    /// The names that were known before this table, as they are and folded.
+    /// The column names that were known before this table.
     exact: HashSet<String>,
+    /// The same names, keyed by their folded forms.
     folded: HashMap<String, String>,
     /// The names that came with this table, by their folded forms.
     arrivals: HashMap<String, String>,
     shape: Option<Shape>,
+    /// The role of each field, in the table's order.
     roles: Vec<Role>,
-    /// For each index in a stored row, the field that has its value in the current one.
+    /// For each index in a stored row, the field of the current row that has its value.
     fields: Vec<Option<usize>>,
-    /// The indexes of the key's columns, as far as they have come.
+    /// For each key column, its index in a stored row, or `None` until the table has that field.
     key: Vec<Option<usize>>,
     has_rows: bool,
+    /// Notes the table's keys and columns, to find the dataset's columns that it lacks.
     coverage: Coverage,
-    /// The line of the latest row, if it may be one of totals.
+    /// The line of the latest row, if its key is a word such as `total`.
     totals: Option<u64>,
     /// How many malformed rows the job had before this table.
     earlier_malformed_rows: usize,
     malformed_count: usize,
-    /// Whether its rows have no lasting line numbers, so that the same malformed text is the same
-    /// row.
+    /// Whether the table is not a file. Its rows then have no lasting line numbers, so that the
+    /// same malformed text is the same row.
     is_stream: bool,
     /// The texts of the malformed rows that count once however often they come.
     malformed_texts: HashSet<Digest>,
@@ -113,7 +119,7 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
         }
     }
 
-    /// Deletes the row that these cells have the key of. Returns that key.
+    /// Deletes the row whose key is in these cells, and returns that key.
     pub(crate) fn delete(&mut self, line: u64, cells: &mut Cells) -> Result<String, JobError> {
         self.arrange(line, cells)?;
         let key = self.key_of(line, cells)?;
@@ -133,6 +139,8 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
             .and_then(|_| self.key_of(line, cells))
     }
 
+    /// Ends the table. Drops the malformed rows that it has fixed, and warns of columns that it
+    /// lacks.
     pub(super) fn finish(self) -> Result<(), JobError> {
         let rows = self.rows;
         let label = self.label;
@@ -191,7 +199,8 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
         Ok(())
     }
 
-    /// Gives each cell its index and its normal form. Returns what is wrong with the row.
+    /// Maps the row's cells to their columns in `self.fields`, and normalizes them. Returns the
+    /// reason if the row is malformed.
     fn arrange(&mut self, line: u64, cells: &mut Cells) -> Result<Option<String>, JobError> {
         self.fields.fill(None);
         for field_index in 0..cells.width() {

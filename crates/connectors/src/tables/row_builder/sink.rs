@@ -107,8 +107,9 @@ impl Sink for RowBuilder<'_, '_> {
             .filter(|_| self.shape != Some(Shape::Sparse))
             .map(|parts| join_key(parts.into_iter()));
         if self.rows.is_snapshot() {
-            // Unless its key is in the first column, its cells may have shifted, and any of them
-            // may be its key.
+            // A snapshot must not delete the stored row that a malformed row stands for. Unless the
+            // key is in the first column, the cells may have shifted, and any of them may be the
+            // key.
             let is_key_sure = entry.key.is_some() && self.key.first().and_then(field) == Some(0);
             let candidates = row.cells.texts().filter(|_| !is_key_sure).map(String::from);
             self.rows.spared.extend(candidates.chain(entry.key.clone()));
