@@ -1,4 +1,4 @@
-//! Validates the names of spaces, views, properties and the like.
+//! Validates the names of spaces, views, properties and the like in Cognite Data Fusion (CDF).
 //!
 //! These names go into IRIs and URL paths unescaped, so only a few characters are allowed.
 

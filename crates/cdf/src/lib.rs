@@ -1,6 +1,6 @@
 #![doc = include_str!("../README.md")]
 
-// What CDF has: views, instances and rule sets.
+// What Cognite Data Fusion has: views, instances and rule sets.
 mod catalog;
 mod identifier;
 mod instances;
@@ -14,7 +14,7 @@ mod read_set;
 mod records;
 mod source;
 
-// The two ways in: the project file's `cdf` section, and payloads.
+// The two ways in: the project file's `cdf` section, and payloads (JSON requests).
 mod estate;
 mod invoke;
 
@@ -27,7 +27,8 @@ pub use invoke::{InvokeError, invoke};
 
 /// Lets a project file have the section `cdf`.
 ///
-/// An estate with listeners also needs the kind `listener`, which `plimsoll-quality` registers.
+/// If that section declares listeners, the project also needs the kind `listener`, which
+/// `plimsoll-quality` registers.
 pub fn register(registry: &mut Registry) {
     registry
         .register_expansion(estate::SECTION, estate::expand)

@@ -1,8 +1,8 @@
-//! Builds the nodes that validate views.
+//! Builds the nodes that validate views in Cognite Data Fusion (CDF).
 //!
 //! Each checked view gets a source that mirrors it, further sources for the instances that its
-//! shapes read, a check, and a destination that sends the check's records to CDF. Checks that
-//! select the same instances share one source.
+//! shapes read, a check, and a *sender*: a destination that sends the check's records to CDF.
+//! Checks that select the same instances share one source.
 
 use std::sync::Arc;
 
@@ -34,7 +34,8 @@ pub(crate) struct NodeSet {
     sources: Vec<(Selection, String)>,
     record_writers: Vec<RecordWriter>,
     pub(crate) warnings: Vec<String>,
-    /// The views that are checked. Their versions also hold for the shapes of other views.
+    /// The views that are checked. When the shapes of another view name one of these, this version
+    /// of it is meant.
     pub(crate) checked_views: Vec<ViewId>,
 }
 
@@ -44,8 +45,9 @@ pub(crate) enum Lifetime {
     /// The nodes belong to a project file. A check that cannot run is paused, so that the other
     /// checks go on and its gates stay shut.
     Project,
-    /// The nodes serve one payload, and a check that cannot run is an error. The nodes of all
-    /// payloads share an account, so each name includes a digest of all that it stands for.
+    /// The nodes serve one payload (a request to `invoke`), and a check that cannot run is an
+    /// error. The nodes of all payloads share an account, so each name includes a digest of all
+    /// that it stands for.
     Payload,
 }
 

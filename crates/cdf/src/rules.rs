@@ -19,7 +19,8 @@ pub(crate) fn compile(source: Source<'_>, dialect: Dialect) -> Result<Arc<Shapes
     Ok(Arc::new(shapes))
 }
 
-/// Names a version of a *rule set*, which is a SHACL document that CDF stores.
+/// Names a version of a *rule set*, which is a SHACL document that Cognite Data Fusion (CDF)
+/// stores.
 #[derive(Clone, Deserialize)]
 #[serde(expecting = "a rule set's `externalId` and `version`")]
 pub(crate) struct RuleSetId {

@@ -1,4 +1,5 @@
-//! Describes a set of instances in CDF, and turns it into a filter for CDF's API.
+//! Describes a set of instances (nodes or edges) in Cognite Data Fusion (CDF), and turns it into a
+//! filter for CDF's API.
 
 use plimsoll_records::Instance;
 use serde::Serialize;

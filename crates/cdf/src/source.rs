@@ -1,4 +1,5 @@
-//! The source that mirrors a selection of CDF's instances, through the sync endpoint.
+//! The source that mirrors a set of instances (nodes or edges) in Cognite Data Fusion (CDF),
+//! through CDF's sync endpoint.
 //!
 //! One cursor of CDF's serves the first load and all the changes after it, so no change falls
 //! between them. It is committed together with the rows. From time to time the source *reloads*:
@@ -25,9 +26,11 @@ use crate::view::View;
 
 /// The numbers of instances to ask for. After a timeout, the next smaller one is tried.
 const PAGE_SIZES: [usize; 7] = [2000, 1000, 500, 200, 100, 10, 1];
-/// So many pages may wait, which is enough to go on fetching while the store writes a batch.
+/// How many fetched pages may wait to be written. This is enough to go on fetching while the store
+/// writes a batch.
 const PAGES_AHEAD: usize = 8;
-/// If changes never stop coming, a job ends after so many pages in a row that are newer than it.
+/// If changes never stop coming, a job ends after this many pages in a row whose changes were all
+/// made after the job started.
 const MAX_NEWER_PAGES: u32 = 3;
 
 /// An instance's key with its row, or with `None` if the instance is deleted.

@@ -1,4 +1,4 @@
-//! The definitions of CDF's views.
+//! The definitions of views in Cognite Data Fusion (CDF).
 //!
 //! In CDF an *instance* is a node or an edge, and lives in a *space*. Its properties are stored in
 //! *containers*, and a *view* is a versioned set of properties that are mapped from containers.

@@ -46,7 +46,7 @@ pub enum ScanSkipReason {
     AlreadyQueued,
     /// A scan of this version is running.
     AlreadyRunning,
-    /// The standing verdicts come from a scan of this version.
+    /// The check's stored verdicts come from a scan of this version.
     AlreadyCompleted,
     /// The check has verdicts, and the option `historic_reprocess_on_update: false`.
     OptedOut,
@@ -114,7 +114,7 @@ fn read_scans(store: &dyn Store, check: &str, warnings: &mut Vec<String>) -> Sca
     }
 }
 
-/// Returns why the check's standing verdicts make a scan of `target` unnecessary, if they do.
+/// Returns why the check's stored verdicts make a scan of `target` unnecessary, if they do.
 fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &ScanHistory) -> Option<ScanSkipReason> {
     let completed = scans.completed()?;
     let is_settled = scans.active.is_none() && scans.current_sync().is_some();
@@ -123,7 +123,8 @@ fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &ScanHistory) -> Opti
         return None;
     }
 
-    // A forced deployment declares that the standing verdicts count for its rules.
+    // Deploying a data product with `force` declares that the stored verdicts count for its current
+    // rules.
     let deployed = scans.deployed.as_ref();
     let forced_logic = deployed.and_then(|deployed| deployed.forced.as_ref());
     if completed.target.logic == target.logic || forced_logic == Some(&target.logic) {

@@ -34,7 +34,7 @@ pub struct Synced {
 /// Deploys each data product whose version is new, and queues a scan for each of its checks.
 ///
 /// With `force`, the other products are deployed again with their current rules. Their checks go on
-/// from their standing verdicts, without a scan.
+/// from their stored verdicts, without a scan.
 ///
 /// # Errors
 /// Fails if the store does.

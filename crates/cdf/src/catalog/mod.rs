@@ -1,4 +1,5 @@
-//! Caches what a project must know of CDF before it can run: views, rule sets and data products.
+//! Caches what a project must know of Cognite Data Fusion (CDF) before it can run: views, rule sets
+//! and data products.
 //!
 //! The answers are kept in a file beside the project. So loading a project needs no network, and a
 //! server notices a change in CDF as it notices an edit of any other file. The [`Refresher`] node
@@ -32,6 +33,7 @@ pub(crate) struct Catalog {
     connection: Connection,
     /// The cached answers that nobody has asked for yet.
     unused: Answers,
+    /// The answers that have been asked for, whether they came from the cache or from CDF.
     used: Answers,
     has_fetched: bool,
 }
@@ -72,7 +74,7 @@ impl Catalog {
 
     /// Returns the Turtle of these rule sets as one document.
     ///
-    /// CDF splits a long file between statements, and the prefixes of one part hold for the next.
+    /// CDF stores a long document in several parts, and the prefixes of one part hold for the next.
     /// The outer error means that CDF cannot be asked, and the inner that a rule set is missing.
     pub(crate) fn turtle(
         &mut self,

@@ -1,4 +1,5 @@
-//! The requests with which the catalog reads definitions from CDF.
+//! The requests that read definitions from Cognite Data Fusion (CDF). The catalog caches their
+//! answers in a file.
 
 use plimsoll_contract::JobError;
 use plimsoll_records::Api;
@@ -7,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::view::ViewId;
 
-/// CDF has at most 100 data products of 10 versions each, so a list with more pages never ends.
+/// CDF has at most 100 data products of 10 versions each, so a list with more pages than this is
+/// taken to be endless.
 const MAX_PAGES: usize = 1000;
 const PRODUCTS_PER_PAGE: &str = "100";
 const VERSIONS_PER_PAGE: &str = "10";

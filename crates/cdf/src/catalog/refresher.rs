@@ -1,4 +1,7 @@
 //! The handler that keeps the catalog's cache file up to date with CDF.
+//!
+//! That file holds the answers of Cognite Data Fusion (CDF) to the queries for views, rule sets and
+//! data products that loading the project needed.
 
 use std::path::PathBuf;
 use std::{fs, io};

@@ -2,6 +2,9 @@
 //!
 //! A view may have a file, be published in a data product, or both. A published view takes its
 //! rules from the data product, and the rest from its file if it has one.
+//!
+//! An *estate* is all that a team has set up for Cognite's package `cognite-data-quality`: its
+//! configuration files, and the data products that it has published in Cognite Data Fusion (CDF).
 
 use std::sync::Arc;
 
@@ -155,7 +158,8 @@ impl Declaration<'_> {
         references.filter(|references| !references.is_empty())
     }
 
-    /// The outer error refuses the project, and the inner one only pauses this check.
+    /// Compiles the rules. The outer error refuses the project, and the inner one only pauses this
+    /// check.
     fn compile_rule_sets(
         &self,
         rule_sets: &[RuleSetId],
@@ -176,7 +180,8 @@ impl Declaration<'_> {
         Ok(turtle.and_then(|text| compile(Source::turtle(name, &text), Dialect::Cognite)))
     }
 
-    /// The outer error refuses the project, and the inner one only pauses this check.
+    /// Compiles the rules. The outer error refuses the project, and the inner one only pauses this
+    /// check.
     fn compile_rules_file(
         &self,
         files: &EstateFiles,

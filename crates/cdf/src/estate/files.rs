@@ -1,6 +1,9 @@
-//! Reads the files of `cognite-data-quality`: `settings.yaml`, and one for each view and listener.
+//! Reads the configuration files of Cognite's package `cognite-data-quality`: `settings.yaml`, and
+//! one for each view and listener.
 //!
-//! Those files have many keys that mean nothing here. Such a key gives a warning, not an error.
+//! Together with the data products that are published in Cognite Data Fusion (CDF), they are a
+//! team's *estate*. The files have many keys that mean nothing here. Such a key gives a warning,
+//! not an error.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,7 +1,9 @@
 //! The project file's `cdf` section, which turns an estate into nodes.
 //!
-//! An *estate* is all that a team has set up for `cognite-data-quality`: its configuration files,
-//! and the data products that it has published in CDF.
+//! An *estate* is all that a team has set up for Cognite's package `cognite-data-quality`: its
+//! configuration files, and the data products that it has published in Cognite Data Fusion (CDF).
+//!
+//! Definitions are read from CDF through the *catalog*, which caches them in a file.
 
 mod checks;
 mod files;
@@ -61,14 +63,15 @@ pub(crate) struct Options {
     reload_every: Option<Period>,
 }
 
-/// What a loaded project remembers of its `cdf` section, for [`refresh`] and for payloads.
+/// What a loaded project remembers of its `cdf` section, for [`refresh`] and for the requests that
+/// `invoke` carries out.
 pub(crate) struct Estate {
     pub(crate) source_settings: SourceSettings,
     refresher: Refresher,
     /// The options with which a listener reaches CDF.
     pub(crate) connection_options: Value,
     pub(crate) checked_views: Vec<ViewId>,
-    /// The data products that give no check.
+    /// The data products from which no check could be made.
     pub(crate) skipped_products: Vec<SkippedProduct>,
     /// The type that a stream gets if it has to be created.
     pub(crate) stream_type: Option<String>,

@@ -1,7 +1,7 @@
 //! Finds the views of published data products, and the rule sets that apply to each.
 //!
-//! A version of a *data product* in CDF lists views and rule sets, but does not pair them. A rule
-//! set applies to a view if one of its shapes targets the view's class.
+//! A version of a *data product* in Cognite Data Fusion (CDF) lists views and rule sets, but does
+//! not pair them. A rule set applies to a view if one of its shapes targets the view's class.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -20,7 +20,7 @@ use crate::view::ViewId;
 /// This id stands for every data product.
 const ALL_PRODUCTS: &str = "*";
 
-/// What the followed data products give to check.
+/// The views to check, from the data products that the project follows.
 #[derive(Default)]
 pub(super) struct Products {
     pub(super) views: Vec<PublishedView>,
@@ -41,7 +41,7 @@ pub(super) struct PublishedView {
     pub(super) rules_error: Option<CheckError>,
 }
 
-/// A data product that gives no check. It is displayed as a warning.
+/// A data product from which no check can be made. It is displayed as a warning.
 pub(crate) struct SkippedProduct {
     pub(crate) id: String,
     pub(crate) version: Option<String>,
@@ -174,7 +174,7 @@ impl Products {
 /// The classes that each rule set of a data product targets.
 #[derive(Default)]
 struct Targets {
-    /// Rule sets that are about a single view come first.
+    /// Each rule set with its classes. Those that target a single class come first.
     classes: Vec<(RuleSetId, BTreeSet<String>)>,
     /// The error of the last rule set that cannot be read.
     error: Option<CheckError>,

@@ -1,6 +1,7 @@
 //! A JSON value that keeps the order of its members and borrows its text from the input.
 //!
-//! `serde_json::Value` sorts an object's members, and the text that rules see has them in order.
+//! `serde_json::Value` sorts an object's members, but rules see an object as text, which must have
+//! its members in their original order.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,8 +1,12 @@
-//! Converts CDF's instances to the rows of a graph dataset.
+//! Converts the instances (nodes and edges) of Cognite Data Fusion (CDF) to the rows of an RDF
+//! dataset.
 //!
 //! A row's key is the instance's IRI, and one of its cells has the instance's class and properties
 //! as N-Triples. Values get the datatypes and text that `cognite-data-quality` gives them, so that
 //! existing rules keep their verdicts.
+//!
+//! A *selection* is the set of instances that one dataset holds: those of a view, or the edges of a
+//! type.
 
 mod json;
 mod python;
@@ -211,7 +215,8 @@ fn sorted_objects(value: &Json<'_>, view: &ViewId, declared: Option<&Property>) 
     objects
 }
 
-/// Returns a value in N-Triples syntax. `declared_type` is the property's type, if that counts.
+/// Returns a value in N-Triples syntax. `declared_type` is the property's type in the view, and is
+/// given only with `Typing::Schema`.
 fn to_object(value: &Json<'_>, view: &ViewId, declared_type: Option<&str>) -> Option<String> {
     let literal = |text: &str, datatype| Term::typed(text, datatype).to_string();
     let object = match (value, declared_type) {

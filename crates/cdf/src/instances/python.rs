@@ -1,4 +1,5 @@
-//! Prints JSON values as Python's `repr` does, since existing rules match that text.
+//! Prints JSON values as Python's `repr` does. Rules that were written for the Python package
+//! `cognite-data-quality` match that text.
 
 use std::fmt::{self, Display, Write};
 

@@ -1,4 +1,8 @@
 //! Checks a batch of instances in a temporary store, which is deleted when the call ends.
+//!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF). The *neighbours* of a batch are the other instances
+//! that its shapes read.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! The payloads that validate a batch of instances: `instance`, `shacl` and `partitioned`.
+//!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF). Its `extensions` are further constraints on the whole
+//! view.
 
 use std::collections::BTreeSet;
 
@@ -104,7 +108,8 @@ fn validate_carried_instances(call: &Call<'_>, payload: Payload<'_>) -> Result<V
     }))
 }
 
-/// Each instance is in the views that it has properties of, or else in `default_view`.
+/// Turns instances into a batch. Each is in the views that it has properties of, or else in
+/// `default_view`.
 fn to_batch(
     instances: &[RawInstance<'_>],
     default_view: &ViewId,

@@ -1,4 +1,8 @@
 //! The context of one payload, which builds small projects and runs them to the end.
+//!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF). A check's *sender* is the node that sends its records
+//! to CDF.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -188,6 +192,6 @@ pub(super) fn build_project(
     let text = json!({ "name": "invoke", "namespace": NAMESPACE, SECTION: {} }).to_string();
     let project = Project::parse(Path::new("payload"), &text, &registry, &|_| None)
         .map_err(|error| refused(error.cause))?;
-    // The projects of all payloads have one account.
+    // The projects of all payloads share one account in the store.
     Ok(Arc::new(project.sharing_account()))
 }

@@ -1,6 +1,7 @@
 //! The payload `aggregate_uniqueness`, and the extensions of other payloads.
 //!
-//! An *extension* is a constraint over a whole view that a payload asks for beside its rules. Only
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`. An
+//! *extension* is a constraint over a whole view that a payload asks for beside its rules. Only
 //! uniqueness is supported. Each such constraint is written as a shape, for a check of its own.
 
 use std::collections::BTreeMap;

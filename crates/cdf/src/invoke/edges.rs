@@ -1,7 +1,9 @@
 //! The payloads that count the edges of nodes: `edge_existence_event` and
 //! `edge_existence_baseline`.
 //!
-//! Both state one rule in their fields, which becomes a `dqs:edgeExistenceConstraint`.
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF). These two each state one rule in their fields, which
+//! becomes a `dqs:edgeExistenceConstraint`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

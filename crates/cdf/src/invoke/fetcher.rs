@@ -1,4 +1,7 @@
-//! Fetches a batch of instances from CDF into memory, with the neighbours that its shapes read.
+//! Fetches a batch of instances from Cognite Data Fusion (CDF) into memory, with its *neighbours*:
+//! the other instances that its shapes read.
+//!
+//! A *selection* is a set of instances: those of a view, or the edges of a type.
 
 use std::collections::{BTreeMap, BTreeSet};
 

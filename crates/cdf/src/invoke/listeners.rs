@@ -1,4 +1,7 @@
 //! The payload `rule_engine_result_sync`, which reads new rule results from a stream in CDF.
+//!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF).
 
 use plimsoll_contract::Digest;
 use plimsoll_quality::listener;

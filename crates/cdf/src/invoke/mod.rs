@@ -1,8 +1,8 @@
-//! Runs the payloads of `cognite-data-quality`.
+//! Runs the payloads of Cognite's package `cognite-data-quality`.
 //!
-//! A *payload* is the JSON that a CDF workflow passes to that package's function. Its
-//! `validation_type` says what to do. Most payloads become a small project, which is run like any
-//! other, and the response has the fields that the package would give.
+//! A *payload* is the JSON that a workflow in Cognite Data Fusion (CDF) passes to that package's
+//! function. Its `validation_type` says what to do. Most payloads become a small project, which is
+//! run like any other, and the response has the fields that the package would give.
 //!
 //! There are two ways to check instances. A *batch* is checked in a temporary store. A whole view
 //! gets a *stored check*, whose cursors and verdicts last from one call to the next.

@@ -80,7 +80,8 @@ impl<'a> Payload<'a> {
         Ok(view)
     }
 
-    /// A deployment names its view as the payload's data model, so that is the fallback.
+    /// Returns the field `view_{part}`. A deployed workflow names its view in the fields for a data
+    /// model, so `datamodel_{part}` is the fallback.
     fn view_part(self, part: &str) -> Result<String> {
         if let Some(value) = self.get(&format!("view_{part}"))? {
             return Ok(value);

@@ -1,5 +1,8 @@
 //! The payloads that act on the project's checks: `data_product_sync` and
 //! `historic_queue_manager`.
+//!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF).
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,6 @@
 //! The check of a whole view, whose cursors and verdicts last from one call to the next.
 //!
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`.
 //! Payloads share a check if they name the same view, spaces, rule set and stream, and have the
 //! same [`Purpose`].
 
@@ -18,7 +19,8 @@ use crate::catalog::Catalog;
 use crate::nodes::ViewCheck;
 
 pub(super) struct StoredCheck {
-    /// A project of just this check, its sources and its sender.
+    /// A project of just this check, its sources, and its *sender*: the node that sends its records
+    /// to Cognite Data Fusion.
     pub(super) project: Arc<Project>,
     pub(super) store: Arc<dyn Store>,
     /// The name of the check's node.

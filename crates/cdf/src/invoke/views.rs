@@ -1,7 +1,9 @@
 //! The payloads that validate a whole view against rules.
 //!
-//! `orchestrator` runs a historic scan of all instances, and `instance_sync_cursor` validates what
-//! has changed since. What `cognite-data-quality` calls an *orchestration* is a scan here.
+//! A *payload* is a JSON request in the format of Cognite's package `cognite-data-quality`, sent by
+//! a workflow in Cognite Data Fusion (CDF). `orchestrator` runs a historic scan of all instances,
+//! and `instance_sync_cursor` validates what has changed since. What that package calls an
+//! *orchestration* is a scan here.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! Finds the views that some shapes read, by following relations from the checked views.
+//!
+//! In Cognite Data Fusion (CDF), a *direct relation* is a property that refers to a node, and a
+//! *reverse relation* follows one backwards. The *footprint* of the shapes says how they find the
+//! nodes that they read.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,7 @@
 //! Searches the graph of some shapes, and the text of their SPARQL queries, for IRIs of views.
+//!
+//! In Cognite Data Fusion, the IRI of a view's property ends in `SPACE/VIEW/PROPERTY`, and that of
+//! its class in `SPACE/VIEW/VIEW`.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Cuts a record down to CDF's size limits, since a refused record would hold up all behind it.
+//! Cuts a record down to the size limits of Cognite Data Fusion (CDF). Records are sent in order,
+//! so one that is refused would hold up all later ones.
 
 use plimsoll_contract::Record;
 use serde_json::{Value, json};
@@ -127,9 +128,9 @@ struct Budget {
 }
 
 impl Budget {
-    /// Two brackets and a comma.
+    /// The size of two brackets and a comma.
     const COLLECTION_BYTES: usize = 3;
-    /// The longest number, boolean or null, and a comma.
+    /// The size of the longest number, boolean or null, and a comma.
     const SCALAR_BYTES: usize = 25;
 
     /// Deducts an upper bound of the value's size. Returns `false` once the budget is exceeded.
@@ -161,7 +162,7 @@ impl Budget {
 
 /// Returns an upper bound of the size of a text in JSON.
 fn max_text_size(text: &str) -> usize {
-    /// Two quotes, a colon and a comma.
+    /// The size of two quotes, a colon and a comma.
     const PUNCTUATION_BYTES: usize = 4;
     /// The longest escape, `\u0000`, adds five bytes.
     const ESCAPE_BYTES: usize = 5;

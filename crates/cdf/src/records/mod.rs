@@ -1,4 +1,5 @@
-//! The destination that sends a check's records from the store to CDF's streams.
+//! The destination that sends a check's records from the store to streams in Cognite Data Fusion
+//! (CDF).
 //!
 //! The check commits its records to the store together with its verdicts, so the store is an
 //! outbox. This node sends them on, in order and at least once. One thread reads pages from the
@@ -18,13 +19,13 @@ use plimsoll_store::{RecordPosition, StoredRecord};
 
 pub(crate) use self::streams::Streams;
 
-/// So many requests go side by side, as in Cognite's own client.
+/// How many requests are sent side by side. The number is that of Cognite's own client.
 const LANES: usize = 2;
 /// A page is a little less than the lanes can take, so that a lane nearly always fits one request.
 const PAGE_SIZE: u32 = LANES as u32 * MAX_PAGE * 9 / 10;
-/// So many pages may be read from the store and wait to be sent.
+/// How many pages may be read from the store and wait to be sent.
 const PAGES_AHEAD: usize = 2;
-/// A job commits after so many pages, so that no more are sent again if its process is killed.
+/// A job commits after this many pages, which limits what is sent again if its process is killed.
 const PAGES_PER_JOB: usize = 100;
 
 /// Returns the name of the node that sends a check's records.
@@ -56,7 +57,7 @@ impl Handler for RecordSender {
         let state = job.details().node_state()?;
         let mut outcome = Outcome::default();
 
-        // An order to resend changes the target, which voids the cursor.
+        // An operator's request to resend changes this digest, so the stored cursor is ignored.
         let resend = format!("{:?}", state.agenda.resend_requested_at);
         let target = Digest::from_parts([self.target_digest().as_str(), &resend]);
         let previous = job.load_cursor::<SenderCursor>()?;

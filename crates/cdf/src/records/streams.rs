@@ -1,4 +1,5 @@
-//! Names the places in CDF that a check's records go to, and creates those that are missing.
+//! Names the places in Cognite Data Fusion (CDF) that a check's records go to, and creates those
+//! that are missing.
 //!
 //! A *stream* holds records, a *container* declares their properties, and a *record view* lets
 //! users query them. Nothing that already exists is changed.
@@ -32,7 +33,8 @@ pub(crate) struct Streams {
 }
 
 impl Streams {
-    /// `stream_type` is `immutable`, which is the default, `mutable`, or the name of a template.
+    /// Applies the defaults and validates the names. `stream_type` is `immutable`, which is the
+    /// default, `mutable`, or the name of a template.
     pub(crate) fn new(
         recording: &Recording,
         stream_type: Option<&str>,
@@ -185,7 +187,8 @@ fn create_record_view(
 fn is_missing(api: &Api, collection: &str, id: &Value) -> Result<bool, JobError> {
     match api.post(&["models", collection, "byids"], &json!({ "items": [id] })) {
         Ok(reply) => Ok(reply["items"][0].is_null()),
-        // What the credentials may not look at is taken to exist. A write will tell.
+        // An item that the credentials may not read is assumed to exist. If it does not, writing
+        // records fails later.
         Err(error) if error.status() == 403 => Ok(false),
         Err(error) => Err(error.into()),
     }

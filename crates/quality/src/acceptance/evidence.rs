@@ -1,8 +1,12 @@
 //! Finds the cells that a violation depends on.
 //!
-//! Only accepted violations need that, so ordinary validation does not record it. Instead, the one
-//! rule of such a violation is evaluated again, over a [`RecordingGraph`]. For an expectation, the
-//! cells follow from the columns and the query that it names.
+//! Digests of those cells, the *evidence*, are stored with an acceptance, which ends when they
+//! change. Only accepted violations need evidence, so ordinary validation does not record it.
+//! Instead, the one rule of such a violation is evaluated again, over a [`RecordingGraph`]. For an
+//! expectation (a one-line check), the cells follow from the columns and the query that it names.
+//!
+//! A *written* rule is one from a file of shapes. A *folded* name is in lower case, without spaces,
+//! `_` or `-`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::{panic, slice, thread};
@@ -24,18 +28,18 @@ use crate::spec::{Check, fingerprint_text};
 /// Digests of the data that a violation depends on. They are stored with its acceptance.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Evidence {
-    /// What tells the row from another with the same key. See [`row_identity`].
+    /// A digest that changes if the key comes to stand for another row. See [`row_identity`].
     row: String,
-    /// Each cell of the row that was read, by the folded name of its column.
+    /// A digest of each cell that was read from the row, by the folded name of its column.
     cells: BTreeMap<String, String>,
-    /// Everything that was read from other rows.
+    /// One digest of everything that was read from other rows.
     others: String,
-    /// The rows that a query returned for this row.
+    /// A digest of the rows that a query returned for this row.
     query_rows: Option<String>,
 }
 
 impl Evidence {
-    /// Returns whether everything that both have read is the same.
+    /// Returns whether this evidence and the `later` one match wherever both cover the same data.
     ///
     /// They need not have read the same cells. A looser rule may read fewer, or have one more
     /// condition.

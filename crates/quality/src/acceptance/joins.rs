@@ -1,5 +1,6 @@
-//! Finds the cells that a `sql` expectation reads for one row: in that row, and in the rows that
-//! the query joins to it.
+//! Finds the cells that a `sql` expectation (a one-line check with a query) reads for one row: in
+//! that row, and in the rows that the query joins to it. An accepted violation stays accepted only
+//! while those cells are unchanged.
 //!
 //! SQLite does not say which rows a result came from, so the joins are followed along the
 //! equalities in the query's text. Where that is not possible, more counts as read and never less:

@@ -1,8 +1,9 @@
 //! Pairs the findings of a row's new verdict with those of its previous one.
 //!
-//! Findings with the same identity are paired first. Those left over are paired if they are at the
-//! same [`Location`], and the new rule is the same or looser. That keeps a finding's history when
-//! its rule is relaxed or its dataset is renamed.
+//! A pair is one defect, seen twice. Findings with the same `Finding::identity` are paired first.
+//! Those left over are paired if they are at the same [`Location`], and the new rule is the same or
+//! looser. That keeps a finding's age and acceptance when its rule is relaxed or its dataset is
+//! renamed.
 
 use foldhash::HashMap;
 use plimsoll_contract::{Finding, JobError};
@@ -96,7 +97,8 @@ impl Acceptances<'_> {
             return Ok(accepted_under.implies(&strictness, &self.former_names));
         }
 
-        // An acceptance from a store of format 1 knows its rule only by name and fingerprint.
+        // An acceptance from a store of format 1 (the first release) has no stored strictness, so
+        // its rule is known only by name and fingerprint.
         Ok(is_accepted && has_same_name && self.may_change_without_edit(current))
     }
 

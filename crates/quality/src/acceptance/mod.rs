@@ -81,8 +81,8 @@ impl<'a> Acceptances<'a> {
         })
     }
 
-    /// Gives each finding that was there before the time when it was first seen. If it was accepted
-    /// and its evidence is unchanged, it stays accepted too.
+    /// Copies `first_seen` from each previous finding to the new one for the same defect. An
+    /// acceptance is copied too, if the evidence is unchanged.
     pub(crate) fn carry_over(
         &mut self,
         replacements: Vec<VerdictReplacement<'_>>,
@@ -112,7 +112,8 @@ impl<'a> Acceptances<'a> {
         Ok(())
     }
 
-    /// Stores the basis of each acceptance that has just been given. Each verdict has its key.
+    /// Stores the basis of each acceptance that has just been given. Each of `verdicts` comes with
+    /// its row's key.
     pub(crate) fn store_new_bases<'v>(
         &mut self,
         verdicts: impl Iterator<Item = (&'v str, &'v mut Verdict)>,
@@ -192,7 +193,8 @@ struct Basis {
 }
 
 impl Basis {
-    /// Returns `None` if the finding is not accepted, or was accepted in a store of format 1.
+    /// Returns `None` if the finding is not accepted, or was accepted in a store of format 1 (the
+    /// first release), which kept no basis.
     fn decode(finding: &Finding) -> Result<Option<Self>, JobError> {
         let Some(stored) = &finding.accepted_for else {
             return Ok(None);

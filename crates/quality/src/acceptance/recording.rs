@@ -85,7 +85,7 @@ impl Graph for RecordingGraph<'_> {
         self.record(pattern, &out[start..]);
     }
 
-    /// Which of the subjects come back is arbitrary, so they are not recorded.
+    /// Records nothing, since it is arbitrary which of the matching subjects are returned.
     fn some_subjects(
         &self,
         predicate: TermId,

@@ -1,6 +1,9 @@
-//! Supports *legacy* acceptances: those from a store of format 1, which have no stored basis.
+//! Supports *legacy* acceptances: those from a store of format 1 (the first release).
 //!
-//! Both parts of the basis are made up for:
+//! An acceptance is normally stored with its *basis*: how strict its rule was, and digests of the
+//! cells that the rule read (the *evidence*). A legacy one has no basis, so both parts are
+//! recovered. The *tally* is the summary of a check's verdicts that is stored with each job's
+//! outcome.
 //!
 //! - The strictness of their rules is saved by the first sync after the upgrade, before a rule can
 //!   be edited. It goes into the tally, since rewriting a verdict would rerun every gated reader.

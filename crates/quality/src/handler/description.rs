@@ -1,7 +1,7 @@
 //! Describes a check to the planner: what it reads and publishes, and when it must run again.
 //!
-//! The digests here are stored. Changing what goes into one, or its order, has every check in every
-//! project scanned again.
+//! The digests here are stored. Changing what goes into one, or its order, makes every check in
+//! every project need a new scan.
 
 use plimsoll_contract::{Deployment, Digest};
 use plimsoll_graph::ScanPolicy;
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::spec::{Check, UNIQUENESS, shapes_digest};
 use crate::validation::topic;
 
-/// The options that change how a scan runs, and no verdict.
+/// The options that change only how a scan runs, and never a verdict.
 const TUNING_OPTIONS: [&str; 3] = ["partitions", "max_retries", "stall_after"];
 
 pub(super) fn describe(check: &Check) -> Description {
@@ -66,7 +66,8 @@ fn logic_digest(check: &Check, rules: &Digest) -> Digest {
     let binding_json = binding.map(|binding| json!(binding).to_string());
     parts.extend(binding_json.as_deref());
 
-    // Verdicts in a store of format 1 read every time in UTC, so another zone must renew them.
+    // The first release (store format 1) read every time in UTC. This extra part makes a check in
+    // another zone renew the verdicts of that release.
     if let Some(expectations) = &check.expectations
         && expectations.local_zone().is_some()
     {
@@ -86,7 +87,8 @@ fn scan_policy(check: &Check, rules: Digest) -> ScanPolicy {
     let product = check.product.as_ref();
     let deployment = product.map(|product| Deployment::new(&product.version, rules));
 
-    // Other data always needs a scan, even where new rules do not.
+    // A change of dataset, namespace or instance spaces always needs a scan, even if the options
+    // say that new rules do not.
     let mut data_selection = vec![options.dataset.as_str(), check.namespace.as_str()];
     if let Some(spaces) = &options.instance_spaces {
         data_selection.extend(spaces.0.iter().map(String::as_str));

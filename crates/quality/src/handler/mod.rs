@@ -1,4 +1,7 @@
 //! The `check` handler: what the runtime calls to plan, review and run a [`Check`].
+//!
+//! To *review* a check is to test it against the columns of its inputs, without reading rows. A
+//! check with a *binding* is that of a view in Cognite Data Fusion.
 
 mod description;
 mod reachable;
@@ -34,7 +37,7 @@ impl Handler for Check {
         }
     }
 
-    /// Validates a slice of a scan that another worker runs.
+    /// Validates some rows on behalf of a scan whose job is on another worker.
     fn run_part(&self, job: &JobContext, request: Value) -> Result<Value, JobError> {
         let slice: scan::Slice = serde_json::from_value(request).map_err(JobError::permanent)?;
         let reply = slice.run(&self.for_job(job)?, job)?;
@@ -75,7 +78,7 @@ impl Handler for Check {
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
         let schemas = match review.inputs(review.node()).map_err(String::from) {
             Ok(schemas) => schemas,
-            // A view's shapes were held against its definition when the project was loaded.
+            // A view's shapes were compared with its definition when the project was loaded.
             Err(_) if self.binding.is_some() => return Ok(()),
             Err(unknown_input) => {
                 review.skip(&unknown_input);
@@ -100,8 +103,8 @@ impl Handler for Check {
 
 /// Says where the check's record ids are, so that those of other checks can be kept apart.
 ///
-/// The records of a view in Cognite Data Fusion keep the ids that its dashboards expect, so a view
-/// takes no part in that.
+/// The records of a view in Cognite Data Fusion keep the ids that its dashboards expect, so this
+/// returns `None` for a view.
 fn record_ids(check: &Check) -> Option<RecordIds> {
     if check.binding.is_some() {
         return None;

@@ -1,7 +1,7 @@
-//! Finds the datasets that a check's written shapes can reach from the checked one.
+//! Finds the datasets that a check's files of shapes can reach from the checked one.
 //!
 //! They become inputs of the check, so nobody has to list them. A dataset that is left out would
-//! look empty to the shapes, so this errs on the side of more.
+//! look empty to the shapes, so a dataset is included if in doubt.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,7 +41,7 @@ pub(super) fn reachable_datasets(check: &Check, tables: &BTreeMap<String, Table>
 /// A `ref` column, which leads from the rows of one dataset to those of another.
 struct Reference<'a> {
     from: &'a String,
-    /// The column's [folded](fold_name) name.
+    /// The column's [folded](fold_name) name: in lower case, without spaces, `_` or `-`.
     column: String,
     to: &'a String,
 }

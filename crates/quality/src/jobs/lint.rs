@@ -2,6 +2,9 @@
 //!
 //! A path with no values passes almost any constraint, so a misspelt column would otherwise look
 //! like clean data. What may be intended is a warning, and what is clearly a mistake is an error.
+//!
+//! The *written shapes* are those from files, as opposed to those that are generated from
+//! *expectations*, the one-line checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +27,8 @@ const SHORT_NAME_LETTERS: usize = 4;
 /// The tables of the project, keyed by name.
 type ProjectTables = BTreeMap<String, plimsoll_handler::Table>;
 
-/// As [`lint_schemas`], for the inputs of a job, and with what only their rows can tell.
+/// Runs [`lint_schemas`] on the inputs of a job, and also looks in their rows for each edge type
+/// that the shapes count.
 pub(super) fn lint_job(
     check: &Check,
     job: &JobContext,
@@ -42,7 +46,7 @@ pub(super) fn lint_job(
     Ok(warnings)
 }
 
-/// Holds the check's shapes against the columns of its inputs, and returns warnings.
+/// Compares the check's shapes with the columns of its inputs, and returns warnings.
 ///
 /// It reads no rows. It fails where a rule has clearly lost its column.
 pub(crate) fn lint_schemas(

@@ -1,4 +1,6 @@
-//! The jobs that a check runs at an operator's request.
+//! *Orders*: the jobs that a check runs at an operator's request, such as to accept violations.
+//!
+//! The *standing* verdicts and findings are those that the check's last successful job left.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -22,7 +24,7 @@ use crate::validation::RowValidator;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Order {
-    /// Accepts standing violations, so that gates stop only new ones. The `read` of the job's
+    /// Accepts existing violations, so that gates stop only new ones. The `read` of the job's
     /// outcome says how many were accepted.
     Accept(Selection, Acceptance),
     /// Takes acceptances back.
@@ -135,7 +137,7 @@ fn edit_findings(
 ) -> Result<Outcome, JobError> {
     let last_success = state.last_success;
     let last_outcome = last_success.map(|last| last.outcome).unwrap_or_default();
-    // No row is validated, so the verdicts still depend on the time at which they were.
+    // No row is validated, so the verdicts still depend on the time of their last validation.
     if let Some(reading) = last_outcome.validity.clock {
         job.dependencies().note_clock(reading);
     }

@@ -1,6 +1,10 @@
-//! Validates keys on every core, and writes their verdicts.
+//! Validates rows of the checked dataset on every core, and writes their verdicts.
 //!
 //! The threads take batches from one shared iterator, and take turns at the one writer.
+//!
+//! The *standing* verdicts are those that the check's last successful job left. A verdict's
+//! *dependencies* say what else was read for it, so that a change there has its row validated
+//! again.
 
 use std::collections::BTreeSet;
 use std::iter;

@@ -2,6 +2,8 @@
 //!
 //! It starts from the *cutoff*, the input versions that the historic scan read. Each job validates
 //! only what the changes since its cursor affect, and commits the new cursor with the verdicts.
+//!
+//! The *tally* is the count of a check's verdicts that is stored with each job's outcome.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,7 +33,8 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         return Err(JobError::temporary("the check has no sync"));
     };
     let completed_scan = state.scans.completed();
-    // While the scan runs, the sync only gives early news. The scan catches up for itself.
+    // While the scan runs, the sync's verdicts are provisional. The scan validates the changed rows
+    // again when it completes.
     let is_beside_scan = completed_scan.is_none();
 
     let previous = match stored_cursor(job)? {
@@ -87,8 +90,9 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
 
 /// Adds to the sorted `keys` those that must be validated although no tracked dependency changed.
 ///
-/// Those are the keys for which queries and whole-dataset rules find something else than before,
-/// and those with an acceptance from a store of format 1 that cannot be upgraded in place.
+/// Those are the keys for which queries and whole-dataset rules find something different from
+/// before, and those with an acceptance from a store of format 1 (the first release) that cannot be
+/// upgraded in place.
 fn add_keys_without_changes(
     job: &JobContext,
     validator: &RowValidator,

@@ -13,7 +13,7 @@ use plimsoll_shacl::Shapes;
 
 use crate::spec::expectations::Schemas;
 
-/// What an expectation may append to a column's predicate, to read the column as another type.
+/// What a one-line check may append to a column's predicate, to read the column as another type.
 const READING_SUFFIXES: [&str; 3] = ["?as=", "?like=", "?ref="];
 
 /// Fails if the shapes read a column that one of the inputs has lost.
@@ -66,7 +66,8 @@ fn gap_error(dataset: &str, gap: &ColumnGap) -> JobError {
     JobError::permanent(message)
 }
 
-/// The [folded](fold_name) names of the columns that shapes read.
+/// The names of the columns that shapes read, [folded](fold_name): in lower case, without spaces,
+/// `_` or `-`.
 struct ColumnReads<'a> {
     /// The columns that are read from the focus row.
     on_focus: BTreeSet<String>,

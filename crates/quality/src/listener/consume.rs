@@ -1,4 +1,7 @@
 //! Applies newly read records to the results that a listener keeps for each focus node.
+//!
+//! A listener *consumes* the rule results that pass its filter: it stores the latest version of
+//! each under the focus node that the result is about, for its own rules to read.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +23,7 @@ type RecordId = (String, String);
 /// The new version of each changed result of one focus node, or `None` for one that is gone.
 type Updates = BTreeMap<RecordId, Option<Record>>;
 
-/// Applies `items` to `states` in order. Returns a warning if some of them are no rule results.
+/// Applies `items` to `states` in order. Returns a warning if some of them are not rule results.
 pub(super) fn consume(
     job: &JobContext,
     items: Vec<Item>,
@@ -58,7 +61,7 @@ pub(super) fn consume(
     )))
 }
 
-/// After a change of options, drops the consumed results that the listener would not consume today.
+/// After a change of options, drops the consumed results that the new options do not select.
 pub(super) fn drop_unselected(
     listener: &Listener,
     previous: Option<&Cursor>,

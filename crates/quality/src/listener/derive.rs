@@ -1,7 +1,9 @@
 //! Decides which focus nodes a job must run the rules for, and writes what they derive.
 //!
-//! Each focus node's dependencies are stored with its results. So a job runs the rules only for the
-//! nodes whose consumed results or data have changed, unless those dependencies are incomplete.
+//! A listener *consumes* rule results, and its own rules *derive* further ones. Each focus node's
+//! *dependencies*, which say what the rules read for it, are stored with its results. So a job runs
+//! the rules only for the nodes whose consumed results or data have changed, unless those
+//! dependencies are incomplete.
 //!
 //! Results for a server are sent before the job commits, so a job may fail after sending some. Each
 //! is therefore first noted in the store as *unconfirmed*, and the job that is tried next sends it
@@ -25,7 +27,7 @@ use crate::output::ResultChangelog;
 use crate::row_graph::Tables;
 use crate::validation::{Affected, find_affected};
 
-/// So many records are sent to a server between two confirmations of the job's lease.
+/// How many records are sent to a server between two confirmations of the job's lease.
 const RECORDS_PER_LEASE_CHECK: usize = 10 * MAX_PAGE as usize;
 
 /// The part of a job that runs the listener's rules.
@@ -105,7 +107,8 @@ impl Derivation<'_> {
         focus_nodes.extend(changed.keys().cloned());
         affected.keys = focus_nodes.into_iter().collect();
 
-        // The commit confirms all that was sent, so it deletes those notes too.
+        // The commit confirms all that was sent, so it also deletes the notes of unconfirmed
+        // records.
         affected.dependencies.push(unconfirmed_key());
         Ok(Some(affected))
     }
@@ -130,8 +133,8 @@ impl Derivation<'_> {
 
     /// Returns the `producedAt` of the job's results.
     fn produced_at(&self, cursor: &Cursor) -> Timestamp {
-        // A server drops a repeated record only if it is identical. So the time must be the same
-        // when a job is tried again, and the time of the newest consumed record is.
+        // A server drops a repeated record only if it is identical. So this uses the time of the
+        // newest consumed record, which stays the same when a job is tried again.
         if self.listener.is_remote()
             && let Some(newest_ms) = cursor.newest_ms
             && let Ok(time) = Timestamp::from_millisecond(newest_ms)
@@ -191,7 +194,7 @@ impl ResultSink {
 
 /// Returns the dependency key under which unconfirmed records are noted.
 ///
-/// Dependencies serve for this because, unlike rows, they outlast a job that fails.
+/// The notes are stored as dependencies because, unlike rows, they outlast a job that fails.
 fn unconfirmed_key() -> DependencyKey {
     DependencyKey::from_parts(&["unconfirmed"])
 }

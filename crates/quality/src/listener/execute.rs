@@ -1,7 +1,7 @@
 //! Runs a listener on demand, or shows what it would read.
 //!
-//! Either gives a *response*: JSON that says what was read, in the form that
-//! `cognite-data-quality` has for it.
+//! Either gives a *response*: JSON that says what was read, in the form that Cognite's Python
+//! package `cognite-data-quality` uses.
 
 use std::sync::Arc;
 

@@ -1,6 +1,8 @@
 //! One job of a listener: it reads new records, consumes them, and derives results from them.
 //!
-//! The derived results, what has been consumed and the new checkpoint are committed together.
+//! To *consume* a record is to store it under the focus node that it is about, for the listener's
+//! rules to read. The derived results, what has been consumed and the new checkpoint are committed
+//! together.
 
 use std::thread;
 
@@ -114,7 +116,7 @@ fn read_batch(
     Ok((batch, checkpoint))
 }
 
-/// Returns the cursor for this job to commit. Deriving the results completes it.
+/// Returns the cursor for this job to commit. `Derivation::run` fills in the remaining fields.
 fn next_cursor(
     listener: &Listener,
     job: &JobContext,

@@ -1,4 +1,8 @@
 //! Runs a listener's rules for some focus nodes, and stores the results with their dependencies.
+//!
+//! A listener *consumes* rule results from a stream of records, and its own rules *derive* further
+//! results from them. Each result is about one focus node. A node's *dependencies* are all that the
+//! rules have read for it.
 
 use std::collections::BTreeSet;
 
@@ -16,9 +20,10 @@ use crate::output::ResultChangelog;
 use crate::row_graph::{GraphLimit, RowGraph, Tables};
 use crate::validation::{external_id, result_key, text_property};
 
-/// So many focus nodes have their rows and states fetched together.
+/// How many focus nodes have their rows and states fetched together.
 const BATCH_SIZE: usize = 1024;
 
+/// Runs the rules during one job of a listener.
 pub(super) struct Materializer<'a> {
     listener: &'a Listener,
     job: &'a JobContext,
@@ -31,7 +36,8 @@ pub(super) struct Materializer<'a> {
     first_untargeted: Option<String>,
 }
 
-/// The three layers that rules are run on. Each adds triples to the one before it.
+/// The graphs that rules are run on: the project's rows, the consumed results, and what the rules
+/// infer. Each adds triples to the one before it.
 struct Layers<'a> {
     rows: &'a RowGraph<'a>,
     results: &'a ResultGraph<'a>,
@@ -208,7 +214,7 @@ impl<'a> Materializer<'a> {
         }
         layers.results.clear();
         // The row graph does not note reads of its focus. A listener depends on its focus node's
-        // row like on any other, so the row graph is given a focus that is no row.
+        // row like on any other, so the row graph is given a dummy focus.
         layers
             .rows
             .start_tracking(Some(layers.results.terms().iri("")));

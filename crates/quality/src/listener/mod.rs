@@ -38,6 +38,7 @@ use crate::validation::{ResultBuilder, channel, topic};
 
 const DEFAULT_RULE_SET_VERSION: &str = "1.0";
 
+/// One `listener` node.
 pub(crate) struct Listener {
     /// The `listener_id`, which defaults to the node's name.
     id: String,

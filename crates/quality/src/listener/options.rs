@@ -15,7 +15,8 @@ use serde_json::json;
 
 use crate::spec::{DEFAULT_SPACE, DEFAULT_STREAM, RESULTS};
 
-/// The options that are no part of a listener's logic. Changing them reads nothing again.
+/// The options that are not part of a listener's logic. Changing them does not make it read old
+/// records again.
 pub(super) const TUNING_OPTIONS: [&str; 6] = [
     "page_limit",
     "max_records",

@@ -12,7 +12,8 @@ use crate::validation::text_property;
 pub(super) struct Batch {
     /// The new records that pass the listener's filter.
     pub(super) reading: Reading,
-    /// The new records that do not pass, marked as deleted, since an earlier version may have.
+    /// The new records that do not pass, marked as deleted, since an earlier version of one may
+    /// have passed and must be dropped.
     pub(super) mismatches: Vec<Item>,
 }
 
@@ -28,7 +29,8 @@ pub(super) enum Mismatches {
 impl Listener {
     /// Reads the records after `checkpoint`, and advances it.
     ///
-    /// `published` is what the project's other nodes write to the stream, if any does.
+    /// `published` is what the project's other nodes write to the stream, if any of them writes to
+    /// it.
     pub(super) fn read(
         &self,
         client: &dyn Records,
@@ -87,7 +89,8 @@ impl Listener {
             && text_property(record, "ruleId").is_some_and(is_listeners_rule)
     }
 
-    /// Warns a listener that starts afresh in the store if it starts after some of its records.
+    /// For a listener without a checkpoint, returns a warning if the project's store has matching
+    /// records from before its starting point.
     pub(super) fn late_start_warning(
         &self,
         client: &dyn Records,
@@ -131,7 +134,8 @@ impl Listener {
         warnings
     }
 
-    /// Explains an empty reading by applying the filter's lists one by one.
+    /// Explains why nothing was read, by applying the filter's lists, such as `rule_ids`, one by
+    /// one.
     ///
     /// Returns the name of the list after which no new record is left, or `None` if the stream has
     /// no new record at all.
@@ -156,7 +160,7 @@ impl Listener {
         None
     }
 
-    /// Returns the response that reports a reading.
+    /// Returns the listener's *response*: the JSON that tells a caller what was read.
     pub(super) fn to_response(&self, reading: &Reading, checkpoint: &Checkpoint) -> Value {
         let ids: Vec<_> = reading
             .items

@@ -1,7 +1,8 @@
 //! The graph that a listener's rules see: the project's rows, and the consumed results.
 //!
-//! Each consumed record is a node of the class `dqs:RuleEngineResult`. Results are loaded on
-//! demand, one focus node at a time. A lookup of results that names no focus node loads them all.
+//! A *consumed* result is a record that the listener has read and kept. Each is a node of the class
+//! `dqs:RuleEngineResult`. Results are loaded on demand, one focus node at a time. A lookup of
+//! results that names no focus node loads them all.
 
 use std::cell::{Cell, OnceCell, RefCell};
 
@@ -283,7 +284,8 @@ impl Graph for ResultGraph<'_> {
         self.rows.count_edges(node, edge_type, inwards)
     }
 
-    /// The estimates make a query find results by their focus node, which loads the fewest.
+    /// Returns estimates that make a query look results up by their focus node, since that loads
+    /// the fewest.
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
         if !self.may_match_result(Some(predicate), Some(object)) {
             self.rows.count_subjects(predicate, object)

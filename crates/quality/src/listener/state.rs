@@ -1,7 +1,8 @@
 //! A listener's dataset, which holds the results that it has consumed and derived.
 //!
-//! There is one row for each focus node with consumed results, keyed by the node's IRI. Both of the
-//! row's cells are JSON lists of records.
+//! The *consumed* results are those that it has read from its stream, and the *derived* ones are
+//! those that its rules have produced. There is one row for each focus node with consumed results,
+//! keyed by the node's IRI. Both of the row's cells are JSON lists of records.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -107,12 +108,13 @@ impl<'a> FocusStates<'a> {
     }
 }
 
-/// Returns the dependency of a focus node whose rules read the consumed results of `focus`.
+/// Returns the dependency key that is stored for each focus node whose rules read the consumed
+/// results of `focus`.
 pub(super) fn consumed_results_key(focus: &str) -> DependencyKey {
     DependencyKey::from_parts(&["results", focus, ""])
 }
 
-/// Returns the dependency that leads from a consumed record to its focus node.
+/// Returns the dependency key under which the store finds a consumed record's focus node.
 ///
 /// It is needed since a deleted record has no focus node, and a new version may have another.
 pub(super) fn consumed_record_key(record: &Record) -> DependencyKey {

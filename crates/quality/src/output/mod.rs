@@ -1,7 +1,8 @@
 //! Writes what a job has found: verdicts, their tally, and records of what changed.
 //!
 //! A check's output is a dataset of verdicts, which gates read. Its *records* are for people and
-//! other systems, and are committed together with the verdicts.
+//! other systems, and are committed together with the verdicts. The *tally* counts the verdicts,
+//! and the *standing* verdicts are those that the last successful job left.
 //!
 //! - [`VerdictWriter`] replaces the standing verdicts, and keeps the tally.
 //! - [`Recorder`] makes the validation records for each replaced verdict.

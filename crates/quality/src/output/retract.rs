@@ -1,4 +1,6 @@
 //! Withdraws the records of a check or a listener that has left the project.
+//!
+//! A record is *standing* if no later one has replaced or ended it.
 
 use plimsoll_contract::{Record, Timestamp};
 use plimsoll_store::{RecordQuery, Store, StoreError};

@@ -23,12 +23,12 @@ pub(crate) struct VerdictWriter<'a, 'o> {
     job: &'a JobContext,
     tables: &'a Tables<'a>,
     output: &'a mut Output<'o>,
-    /// It is `None` for a job that leaves no records.
+    /// Makes the records. It is `None` for a job that leaves none.
     recorder: Option<Recorder<'a>>,
     acceptances: Acceptances<'a>,
     /// Whether the tally already counts the standing verdicts.
     tally_counts_standing: bool,
-    /// Whether the node's standing rows are verdicts. It may have been something else than a check.
+    /// Whether the node's standing rows are verdicts. The node may have had another handler before.
     was_check: bool,
     record_count: u64,
 }
@@ -249,7 +249,8 @@ impl<'a, 'o> VerdictWriter<'a, 'o> {
         self.add_warnings(&mut warnings);
 
         let mut outcome = Outcome::default();
-        // Another node sends a view's records on, so it must run even if no verdict has changed.
+        // For a view in Cognite Data Fusion, another node sends the records there. A new version
+        // makes that node run even if no verdict has changed.
         if self.tables.binding.is_some() && self.record_count > 0 {
             outcome.commit.force_new_version = true;
             outcome.written = self.record_count;

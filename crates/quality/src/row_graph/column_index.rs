@@ -48,7 +48,7 @@ impl Tables<'_> {
     /// Returns the entities of an RDF dataset that have the object, for one predicate or for any:
     /// at least `enough` of them, or else all. Both terms are in N-Triples syntax.
     ///
-    /// A table that is no RDF dataset has none.
+    /// For a table that is not an RDF dataset, the result is empty.
     pub(crate) fn entities_with_object(
         &self,
         table: &Table<'_>,

@@ -299,7 +299,7 @@ impl<'a> RowGraph<'a> {
 /// Decides when a [`RowGraph`] has cached so much that it should be replaced by a new one.
 ///
 /// Whatever the first batch needed, such as a whole table, a new graph would need again. So the
-/// limit grows with that.
+/// limit grows with the size of the graph after that batch.
 #[derive(Default)]
 pub(crate) struct GraphLimit {
     batches_started: usize,

@@ -2,6 +2,10 @@
 //!
 //! In such a dataset, an *entity* is one subject with the blank nodes that hang from it, and its
 //! row holds all of their triples in N-Triples syntax. That subject is the entity's *root*.
+//!
+//! A *pattern* is a triple in which any term may be left open. To *track* a read is to note it as a
+//! dependency of the row that is being validated. A *view* here is a type of instance in Cognite
+//! Data Fusion.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -30,7 +34,8 @@ pub(super) struct RdfEntities {
     /// The nodes that are being worked on. What is asked about one is likely to be asked about
     /// all, so they are fetched together.
     current_page: RefCell<BTreeSet<TermId>>,
-    /// For each reverse relation of a view, the property that it reverses.
+    /// For each reverse relation of a view (a name for following a property backwards), that
+    /// property.
     inverses: HashMap<TermId, TermId>,
 }
 
@@ -374,7 +379,8 @@ fn is_match(pattern: Pattern, triple: &Triple) -> bool {
     terms.all(|(wanted, term)| wanted.is_none_or(|wanted| wanted == *term))
 }
 
-/// Only a blank node within an entity has a `_` in its stored label.
+/// Returns whether the term is a blank node within an entity. Only those have a `_` in their stored
+/// label.
 fn is_inner_blank(term: TermRef<'_>) -> bool {
     term.is_blank() && term.text().contains('_')
 }

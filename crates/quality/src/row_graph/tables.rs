@@ -1,6 +1,8 @@
 //! The inputs of a job, with the class of each table and the predicate and type of each column.
 //!
 //! [`Tables`] holds no rows, so a job's threads share one.
+//!
+//! An *expectation* is a one-line check in the project file.
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -55,12 +57,13 @@ pub(crate) struct Column<'a> {
     pub(crate) cell_index: usize,
     pub(crate) predicate: String,
     pub(super) kind: &'a ColumnType,
-    /// Whether only a question that names the predicate sees the column.
+    /// Whether the column is left out of lookups that do not name its predicate.
     pub(super) is_hidden: bool,
     /// The zone of times that have no offset. See [`Reading::zone`].
     pub(super) zone: Option<&'a Zone>,
     /// Whether the store is known to have indexed the column.
     pub(super) is_indexed: AtomicBool,
+    /// How closely the cells are held to `kind`.
     manner: ReadingMode,
 }
 
@@ -165,7 +168,8 @@ impl<'a> Tables<'a> {
         tables.position(|table| table.input.name() == dataset)
     }
 
-    /// Returns the reader of one of these datasets, or else of a view that the job can read.
+    /// Returns the reader of one of these datasets, or else of a view (a model that stores nothing)
+    /// that the job can read.
     pub(crate) fn input<'s>(
         &'s self,
         job: &'s JobContext,
@@ -289,8 +293,8 @@ impl<'a> Table<'a> {
         self.are_objects_indexed.is_some()
     }
 
-    /// Returns a row's instance space, which is empty if that cell is. In a table without a space
-    /// column, it is the table's name.
+    /// Returns a row's instance space, which is empty if the row has no value in the space column.
+    /// In a table without a space column, it is the table's name.
     pub(crate) fn space<'r>(&'r self, row: &'r Row) -> &'r str {
         match self.space_cell_index {
             Some(index) => row.cell(index).unwrap_or_default(),

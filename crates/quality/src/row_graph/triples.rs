@@ -3,6 +3,9 @@
 //! A question is a *pattern*: a triple in which any term may be left open. With a subject, the
 //! answer is in one row. With only an object, it comes from the store's index on a column. With
 //! neither, whole tables are read.
+//!
+//! To *track* a question is to note it as a dependency of the row that is being validated. A *view*
+//! here is a type of instance in Cognite Data Fusion.
 
 use std::rc::Rc;
 

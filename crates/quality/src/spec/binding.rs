@@ -23,7 +23,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 /// All that a check of one view needs, other than its shapes.
 ///
 /// Its datasets are RDF graphs, whose keys are [the IRIs of instances](instance_iri). Its JSON is
-/// part of the check's logic, so a change to a serialised field has every instance validated again.
+/// part of the check's logic, so every instance is validated again when a serialised field changes.
 #[derive(Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Binding {
@@ -38,7 +38,7 @@ pub struct Binding {
     /// Each comes with its vocabulary: the start of the IRIs of its classes and properties. One
     /// that holds only edges has none. Datasets with the same vocabulary share no instance.
     pub datasets: Vec<(String, Option<String>)>,
-    /// For each reverse relation, the property that it is the inverse of.
+    /// For each reverse relation (a name for following a property backwards), that property.
     pub inverses: BTreeMap<String, String>,
     /// The id and the version of the view's data product.
     pub product: Option<(String, String)>,

@@ -1,4 +1,7 @@
 //! Names a check's rules, and turns the SHACL engine's results into the findings that are stored.
+//!
+//! An *expectation* is a one-line check in the project file. A rule's *fingerprint* is a hash of
+//! its constraint, which tells apart rules that share a name.
 
 use std::collections::BTreeMap;
 

@@ -136,8 +136,8 @@ impl Membership {
         }
     }
 
-    /// Returns the rule set that the records of a class name: the first that targets only this
-    /// class, or else the first that targets it among others, or else the first of all.
+    /// Returns the rule set to name in the records of a class's rows: the first that targets only
+    /// this class, or else the first that targets it among others, or else the first of all.
     pub(super) fn rule_set(&self, class: Option<&str>) -> Option<&RuleSet> {
         let has_class = |set: &&RuleSet| class.is_some_and(|class| set.classes.contains(class));
         let mut targeting = self.rule_sets.iter().filter(has_class);

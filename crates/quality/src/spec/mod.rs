@@ -1,4 +1,5 @@
-//! What a check is: its options, shapes and expectations, as the project file declares them.
+//! What a check is: its options, shapes and expectations (one-line checks), as the project file
+//! declares them.
 //!
 //! This is the lowest layer of the crate. Its main type is [`Check`].
 

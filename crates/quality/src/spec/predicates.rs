@@ -1,7 +1,8 @@
 //! Chooses the predicate that stands for a column, and the class that stands for a table.
 //!
 //! A file's header may say `Serial Number` where the shapes say `serial_number`. Two names match if
-//! they are the same once [folded](fold_name), and the column then gets the shapes' spelling.
+//! they are the same once [folded](fold_name): put in lower case, without spaces, `_` or `-`. The
+//! column then gets the shapes' spelling.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -67,7 +68,8 @@ impl PredicateNames {
     }
 }
 
-/// Returns the class of a table's rows in a check with expectations: its `class`, or its name.
+/// Returns the class of a table's rows in a check with expectations (one-line checks): its `class`,
+/// or its name.
 ///
 /// The shapes that expectations become need a class for every table.
 pub(crate) fn class_of<'a>(dataset: &'a str, schema: &'a Schema) -> &'a str {

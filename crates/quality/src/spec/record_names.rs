@@ -63,8 +63,9 @@ impl Check {
         }
     }
 
-    /// Only the first check of a dataset is named after the view, and the others after their nodes.
-    /// Otherwise their records would have the same ids, and replace each other.
+    /// Returns the rule set id for a check without a data product. The first check of a dataset
+    /// uses its `view` name, and any other its node's name, unless it sets `view`. Otherwise their
+    /// records would have the same ids, and replace each other.
     fn default_rule_set_id<'a>(
         &'a self,
         node: &'a str,

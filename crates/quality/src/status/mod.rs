@@ -219,7 +219,8 @@ fn sync_note(check: &Check, name: &str, state: &NodeState) -> Option<String> {
         ));
     }
 
-    // A damaged checkpoint has a separate note, unless a newer scan is about to replace it.
+    // A damaged checkpoint is ignored here. It gets a separate note, unless a newer scan is about
+    // to replace it.
     if let Some(scan) = &state.scans.latest
         && let Ok(Some(progress)) = Progress::from_scan(scan)
         && let Some(error) = progress.sync_trigger_error

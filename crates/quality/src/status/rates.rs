@@ -1,7 +1,9 @@
-//! Works out a check's pass rates from the tally of its standing verdicts.
+//! Works out a check's pass rates from its *tally*: the counts of its verdicts, which are stored
+//! with its last successful job.
 //!
-//! Most rules are about single rows. A *whole-dataset* rule, such as one on the row count, is about
-//! all of them at once. Its findings are stored in one verdict under a special key, which the tally
+//! A *dimension* is an aspect of quality that rules are grouped under, such as completeness. Most
+//! rules are about single rows. A *whole-dataset* rule, such as one on the row count, is about all
+//! of them at once. Its findings are stored in one verdict under a special key, which the tally
 //! counts as if it were a row's.
 
 use std::cmp::Reverse;
@@ -153,7 +155,7 @@ impl RateCalculator<'_> {
         verdict_count: u64,
         whole_status: Option<WholeDataset>,
     ) -> PassRate {
-        // The verdict about the whole dataset is no failing row.
+        // The verdict about the whole dataset does not count as a failing row.
         let failing = verdict_count.saturating_sub(u64::from(whole_status.is_some()));
         let mut rate = self.rate(name, failing);
 

@@ -12,7 +12,8 @@ use plimsoll_handler::{InputReader, JobContext};
 
 use crate::row_graph::{RowChange, Tables};
 
-/// So many changed rows are always followed one by one, however small the checked dataset is.
+/// Up to this many changed rows are always followed one by one, however small the checked dataset
+/// is.
 const MIN_FOLLOWED_CHANGES: u64 = 10_000;
 
 /// What the changes between two sets of input versions affect.
@@ -45,8 +46,8 @@ impl Affected {
 
 /// Finds what the changes since these input versions affect.
 ///
-/// The dependencies of every standing verdict must have been tracked. Returns `None` if every row
-/// is affected, or if validating every row is less work than following the changes.
+/// The dependencies of every stored verdict must have been tracked. Returns `None` if every row is
+/// affected, or if validating every row is less work than following the changes.
 pub(crate) fn find_affected(
     job: &JobContext,
     tables: &Tables<'_>,
@@ -65,7 +66,7 @@ pub(crate) fn find_affected(
     };
 
     for (index, table) in tables.all.iter().enumerate() {
-        // No standing verdict depends on an input that only newer rules have brought in.
+        // No stored verdict depends on an input that only newer rules have brought in.
         if !since.contains_key(table.input.name()) {
             continue;
         }

@@ -2,7 +2,8 @@
 //!
 //! An id is `dq_{rule set}_{space}_{key}`. Two checks may have the same rule set and space, and a
 //! `_` within a part makes different parts read the same. Of two such rows, one gets a suffix.
-//! Which one follows from the project and the data alone, never from the order in which they came.
+//! Which of them does follows from the project and the data alone, never from the order in which
+//! they came.
 
 use plimsoll_contract::{Digest, RecordIdParts};
 use plimsoll_handler::JobContext;
@@ -78,8 +79,8 @@ impl IdClashes {
         parts
     }
 
-    /// Returns whether a row in a space with a shorter name has the same id. The row `1` in
-    /// `north_a` reads as the row `a_1` in `north` does.
+    /// Returns whether a row in a space with a shorter name has the same id. For example, the row
+    /// `1` in `north_a` and the row `a_1` in `north` both give `north_a_1`.
     fn clashes_within_dataset(
         &self,
         space: &str,

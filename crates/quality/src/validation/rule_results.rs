@@ -1,7 +1,8 @@
 //! Turns the results of inference rules into `RuleEngineResult` records.
 //!
-//! The ids and fields are those of Cognite's container of that name. A result that stops holding
-//! is replaced by a *retraction*: a record with the same id, and the type `Retraction`.
+//! An *inference rule* is a `sh:rule`. The ids and fields are those of Cognite's container of that
+//! name. A result that stops holding is replaced by a *retraction*: a record with the same id, and
+//! the type `Retraction`.
 
 use plimsoll_contract::{DependencyKey, Digest, Finding, JobError, Record};
 use plimsoll_handler::RecordTopic;

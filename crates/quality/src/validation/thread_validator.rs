@@ -1,7 +1,8 @@
 //! Works out the verdict of each key in a batch, on one thread.
 //!
 //! For each row it evaluates the shapes, runs the inference rules, and collects what both have
-//! read, so that a later change to any of that has the row validated again.
+//! read, so that the row is validated again if any of that changes. This is called *tracking*. A
+//! job stops tracking if it costs too many reads.
 
 use std::sync::atomic::Ordering;
 use std::{iter, mem};
@@ -202,7 +203,8 @@ impl<'a, 'r> ThreadValidator<'a, 'r> {
         Ok(false)
     }
 
-    /// Returns the rule results of a key: those of inference rules, and then of its duplicates.
+    /// Returns the rule results of a key: those of inference rules, and then, with
+    /// `uniqueness_results`, one for each uniqueness finding.
     fn derive_results(
         &self,
         focus: Focus<'_>,

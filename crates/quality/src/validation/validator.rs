@@ -2,6 +2,9 @@
 //!
 //! [`RowValidator`] holds what the threads share. Each thread calls
 //! [`RowValidator::validate_batches`], which gives it a graph and an evaluator for itself.
+//!
+//! To *track* a row is to note what else was read for its verdict, so that only a change to that
+//! has the row validated again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -34,7 +37,8 @@ pub(crate) struct RowValidator {
     /// The keys that may get a verdict without having a row: target keys, malformed rows, and the
     /// keys of [`Self::extras`].
     pub(crate) keys_without_rows: BTreeSet<String>,
-    /// What expectations find without SHACL: about the whole dataset, or through queries.
+    /// What expectations (one-line checks) find without SHACL: about the whole dataset, or through
+    /// queries.
     pub(crate) extras: Extras,
     pub(super) validation: NodeValidation<Arc<Shapes>>,
     pub(super) result_builder: ResultBuilder,
@@ -88,7 +92,8 @@ impl RowValidator {
         }
     }
 
-    /// Evaluates the expectations that are no SHACL, so that verdicts include their findings.
+    /// Evaluates the expectations that SHACL cannot express, so that verdicts include their
+    /// findings.
     pub(crate) fn with_extras(mut self, job: &JobContext) -> Result<Self, JobError> {
         if let Some(expectations) = &self.check.expectations {
             self.extras = expectations.evaluate_extras(job, &self.check.namespace, self.now)?;

@@ -1,7 +1,9 @@
 //! One attempt at one part of a scan, on a thread that reports to the [monitor](super::monitor).
 //!
-//! A thread cannot be stopped from outside. So the monitor *disowns* an attempt that has stalled:
-//! it drops its reference to the attempt's heartbeat, and ignores whatever the attempt still sends.
+//! A *part* is either a partition of the keys, or the *baseline*, which has the store index all
+//! edges. A thread cannot be stopped from outside. So the monitor *disowns* an attempt that has
+//! stalled: it drops its reference to the attempt's heartbeat, and ignores whatever the attempt
+//! still sends.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -63,7 +65,8 @@ impl Attempt {
     fn run(self) {
         let result = catch_unwind(AssertUnwindSafe(|| self.work()))
             .unwrap_or_else(|_| Err(JobError::permanent("a partition panicked")));
-        // These go before the report, so that the store is free as soon as the job has ended.
+        // These are dropped before the report is sent, so that the store is free as soon as the job
+        // has ended.
         drop(self.job);
         drop(self.validator);
         let attempt = self.id;
@@ -98,7 +101,8 @@ impl Attempt {
             scope: self.scope.clone(),
             now: self.validator.now,
         };
-        // Each slice of the job needs a distinct number, so the attempt's id is its upper half.
+        // Each slice of the job needs a distinct number, so the attempt's id fills the upper 32
+        // bits.
         let mut number = self.id << 32;
         loop {
             let SliceReply { page, has_more } = self.job.parts().dispatch(number, &slice)?;

@@ -91,7 +91,8 @@ fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress,
     Ok(progress)
 }
 
-/// Returns the part of a scan that has the store index the edges among the inputs.
+/// Returns a new *baseline*: the part of a scan that has the store index the edges among the
+/// inputs.
 fn new_baseline(job: &JobContext) -> Baseline {
     let edge_inputs = job.inputs().filter(|input| input.schema().edges.is_some());
     Baseline {

@@ -1,8 +1,12 @@
 //! Runs the parts of a scan side by side, saves their progress, and restarts those that stall.
 //!
 //! A *part* is a partition of the keys, or the *baseline*, which indexes edges. Each runs as an
-//! [`Attempt`] on a separate thread. The monitor gathers their verdicts, and stages them together
-//! with a checkpoint, so a part's cursor is never ahead of its stored verdicts.
+//! [`Attempt`] on a separate thread. The monitor gathers their verdicts, and *stages* them (stores
+//! them apart from the check's dataset) together with a checkpoint, so a part's cursor is never
+//! ahead of its stored verdicts.
+//!
+//! A thread cannot be stopped from outside, so a stalled attempt is *disowned*: the monitor forgets
+//! it, and ignores whatever it still sends.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -22,7 +26,7 @@ use crate::validation::RowValidator;
 
 const DEFAULT_STALL_AFTER: Period = Period::seconds(300);
 const DEFAULT_MAX_RETRIES: u32 = 3;
-/// The most partitions that are with other workers at a time.
+/// The most partitions that may be handed out to other workers at a time.
 const MAX_DISPATCHED: usize = 64;
 /// How many reports each attempt may queue, so that it works on while a checkpoint is written.
 const QUEUED_REPORTS_PER_ATTEMPT: usize = 16;
@@ -36,7 +40,8 @@ const SAVE_BYTES: usize = 16 << 20;
 /// An estimate of the memory that a verdict takes beyond its key and its row.
 const VERDICT_OVERHEAD_BYTES: usize = 64;
 /// A checkpoint is due once the unsaved dependencies are half as many as the saved ones, within
-/// these bounds. They land all over their index, so large batches pay once that index is large.
+/// these bounds. They are inserted all over an index in the store, so the larger that index is, the
+/// more a large batch saves.
 const MIN_SAVE_DEPENDENCIES: usize = 30_000;
 const MAX_SAVE_DEPENDENCIES: usize = 250_000;
 

@@ -1,4 +1,6 @@
 //! What a partition of a scan reports each time that it has validated some rows.
+//!
+//! A scan *stages* its verdicts: it stores them apart from the check's dataset until it completes.
 
 use plimsoll_contract::{DependencyKey, JobError, Row};
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,8 @@ pub(super) struct Page {
     /// How many of the rows were in the check's instance spaces, and so were validated.
     #[serde(rename = "validated")]
     pub(super) validated_count: u64,
-    /// Whether the other worker has stopped tracking dependencies.
+    /// Whether the other worker has given up tracking what the verdicts depend on. If so, the next
+    /// change has every row validated again.
     pub(super) is_untracked: bool,
 }
 

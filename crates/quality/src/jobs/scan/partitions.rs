@@ -14,7 +14,7 @@ pub(super) fn split_into_partitions(
     let mut partitions = Vec::new();
     let mut after = None;
     for number in 0..count {
-        // The first partitions take one each of the rows that do not divide evenly.
+        // If the rows do not divide evenly, each of the first partitions takes one more.
         let rows = row_count / count + u64::from(number < row_count % count);
         // The last partition has no upper bound.
         let through = match u32::try_from(rows) {

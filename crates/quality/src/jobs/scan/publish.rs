@@ -1,9 +1,11 @@
-//! The last step of a scan: its staged verdicts replace the check's standing ones.
+//! The last step of a scan: the verdicts that it has *staged* (stored apart) replace the *standing*
+//! ones, which are those in the check's dataset.
 //!
-//! The inputs may have changed since the cutoff. The sync cannot have known the dependencies of
-//! rows that no partition had reached yet, so its verdicts are not trusted. Instead, this step
-//! works out from the scan's complete dependencies what the changes affect, and validates those
-//! keys again. So the later verdict always wins.
+//! The inputs may have changed since the *cutoff*, the versions that the scan read. The sync, which
+//! has run beside the scan, cannot have known the dependencies of rows that no partition had
+//! reached yet, so its verdicts are not trusted. Instead, this step works out from the scan's
+//! complete dependencies what the changes affect, and validates those keys again. So the later
+//! verdict always wins.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, SyncSender};
@@ -44,7 +46,7 @@ pub(super) fn publish(
 
     let versions = job.details().input_versions();
     let has_changes = *versions != start.inputs;
-    // `None` means that no staged verdict can be trusted, so that every row is validated again.
+    // `None` means that no staged verdict can be trusted, so every row is validated again.
     let affected = if !has_changes {
         Some(Affected::default())
     } else if progress.is_tracked {

@@ -1,7 +1,8 @@
 //! The piece of a partition that a scan hands to another worker.
 //!
-//! The worker validates the rows and stages their verdicts itself. The scan keeps the cursor, and
-//! hands out the next slice when this one has come back.
+//! The worker validates the rows, and itself *stages* their verdicts: it stores them apart from the
+//! check's dataset until the scan completes. The scan keeps the cursor, and hands out the next
+//! slice when this one has come back.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -17,8 +18,8 @@ use crate::row_graph::Tables;
 use crate::spec::Check;
 use crate::validation::{Batch, RowValidator};
 
-/// A slice ends with the page that brings it to this many rows. That is enough to be worth sending,
-/// and little to lose with a worker.
+/// A slice ends with the page that brings it to this many rows. That is enough to be worth a
+/// request, and little to redo if the worker dies.
 const SLICE_ROWS: usize = 25_000;
 
 /// A request to validate the first rows of a range of keys.

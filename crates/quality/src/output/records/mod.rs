@@ -1,8 +1,9 @@
 //! Decides which `DataQualityValidationRecord`s a changed verdict calls for.
 //!
 //! The ids and fields are those of Cognite's container of that name. A row may have several
-//! records: one for each edge rule, in a view one for each uniqueness rule, and one for all other
-//! findings. Each of those is a [`Slot`], and a new record for a slot replaces the one before.
+//! records: one for each rule on its edges, one for each uniqueness rule (only in a view in Cognite
+//! Data Fusion), and one for all other findings. Each of those is a [`Slot`], and a new record for
+//! a slot replaces the one before.
 //!
 //! - [`row_record`] builds the record of one slot.
 //! - [`violations`] describes the findings within it.
@@ -44,7 +45,7 @@ pub(crate) struct Recorder<'a> {
     records_unchanged: bool,
     /// With `records: all`, the subjects that a row has a record for even without findings.
     standard_subjects: Vec<Subject>,
-    /// It is set for the check of a view.
+    /// Adapts the records, if the check is of a view in Cognite Data Fusion.
     view_style: Option<ViewStyle<'a>>,
     /// How many rows share a value, keyed by predicate and value. Only large groups are kept.
     duplicate_counts: HashMap<(String, String), usize>,
@@ -75,9 +76,9 @@ struct Slot<'a> {
 enum Subject {
     /// All findings that have no separate record.
     Shapes,
-    /// Those of the edge rule on this property.
+    /// The findings of the edge rule on this property.
     Edges(String),
-    /// Those of the uniqueness rule on this property of a view.
+    /// The findings of the uniqueness rule on this property of a view.
     Unique(String),
 }
 
@@ -236,7 +237,8 @@ fn rule_results(verdict: Option<&Verdict>) -> &[Record] {
     }
 }
 
-/// Returns whether a constraint component is one of Cognite's two, which records treat specially.
+/// Returns whether a constraint component is Cognite's for uniqueness or for edges, which records
+/// treat specially.
 fn is_dqs_constraint(component: &str) -> bool {
     component == UNIQUENESS || component == EDGE_EXISTENCE
 }

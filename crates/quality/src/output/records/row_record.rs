@@ -1,4 +1,8 @@
 //! Builds one validation record about one row.
+//!
+//! A row may have several records, each for some of its findings. Each has a *slot*, and a new
+//! record replaces the one before it in that slot. A *view* here is a type of instance in Cognite
+//! Data Fusion.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +26,8 @@ struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// `findings` is `None` if the row's new verdict has no record in this slot.
+    /// Creates the report. `findings` is `None` if the row's new verdict has no record in this
+    /// slot.
     fn new(
         transition: &Transition<'_>,
         findings: Option<&'a [&'a Finding]>,
@@ -64,7 +69,8 @@ impl<'a> Report<'a> {
 impl Recorder<'_> {
     /// Returns the new record of one slot of a row.
     ///
-    /// `findings` is `None` if the row has left the slot. The record then closes it.
+    /// `findings` is `None` if the row has left the slot. The record is then marked as the last one
+    /// of that slot.
     pub(super) fn row_record(
         &mut self,
         transition: &Transition<'_>,

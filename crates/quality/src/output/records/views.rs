@@ -1,5 +1,5 @@
-//! Where the records of a view in Cognite Data Fusion differ from those of a table, so that they
-//! are what Cognite's dashboards expect.
+//! Adapts the records of a view in Cognite Data Fusion, which differ from those of a table, so that
+//! they are what Cognite's dashboards expect.
 //!
 //! A view also has a *summary* record for each uniqueness rule, which says whether the rule holds
 //! for the view as a whole.

@@ -1,4 +1,7 @@
 //! Describes single findings, as a validation record lists them.
+//!
+//! A finding *stands* until it is resolved. `dqs:` is the prefix of Cognite's extensions to SHACL.
+//! A *view* here is a type of instance in Cognite Data Fusion.
 
 use std::ptr;
 
@@ -31,7 +34,8 @@ pub(super) fn describe(finding: &Finding) -> Map<String, Value> {
 }
 
 impl Recorder<'_> {
-    /// Describes a finding that stands. That of a duplicate also says how many rows share it.
+    /// Describes a finding that stands. For a duplicate value, it also says how many rows share
+    /// that value.
     pub(super) fn describe_standing(
         &mut self,
         finding: &Finding,

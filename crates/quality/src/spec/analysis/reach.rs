@@ -1,5 +1,5 @@
-//! Decides whether a `sql` expectation validates each row of the checked dataset independently of
-//! its *siblings*, the other rows of that dataset.
+//! Decides whether a `sql` expectation (a one-line check with a query) validates each row of the
+//! checked dataset independently of its *siblings*, the other rows of that dataset.
 //!
 //! The query returns the keys of the rows that fail. If it reads siblings, a change to one row may
 //! change the verdict of another. The analysis looks only at tokens, and is conservative: a query
@@ -27,7 +27,7 @@ const AGGREGATES: [&str; 16] = [
     "total",
 ];
 
-/// Keywords that make it depend on other rows whether a row is returned.
+/// With one of these keywords, whether a row is returned may depend on other rows.
 const CROSS_ROW_KEYWORDS: [&str; 4] = ["over", "limit", "except", "intersect"];
 
 /// The tokens that may come directly before the name of a table.

@@ -1,4 +1,6 @@
 //! The single assertions that an expectation is broken into. Each is one rule of the check.
+//!
+//! An *expectation* is a one-line check in the project file, such as `{ column: a, min: 0 }`.
 
 use std::fmt;
 

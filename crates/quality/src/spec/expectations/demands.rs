@@ -20,7 +20,8 @@ impl Expectations {
     pub(crate) fn strictness(&self, finding: &Finding) -> Option<Strictness> {
         let mut demands = Vec::new();
         for (expectation, assertion) in self.assertions_behind(finding) {
-            // Only the rows that a query returned tell one of its findings from a later one.
+            // A query's finding can be told from a later one only by the rows that were returned,
+            // so nothing is known without them.
             if matches!(assertion, Assertion::Query) && finding.query_rows.is_none() {
                 return None;
             }
@@ -109,7 +110,8 @@ impl Expectations {
 fn assertion_strictness(expectation: &ParsedExpectation, assertion: &Assertion) -> Strictness {
     match assertion {
         Assertion::Required { column } => Strictness::exactly("required").on(fold_name(column)),
-        // Rows that differ in some columns also differ in any larger set, so more is looser.
+        // Rows that differ in some columns also differ in any larger set, so a rule on more columns
+        // is looser.
         Assertion::Unique { columns } => {
             Strictness::one_of(columns.iter().map(|name| fold_name(name))).on("unique")
         }

@@ -80,7 +80,8 @@ impl Expectations {
             })
     }
 
-    /// Returns the names of the rules that one column is unique. Only those can write rule results.
+    /// Returns the names of the `unique` rules on a single column. No other expectation can write
+    /// rule results for listeners.
     pub(crate) fn unique_rules(&self) -> impl Iterator<Item = String> {
         self.assertions()
             .filter_map(|(expectation, assertion)| match assertion {
@@ -130,7 +131,8 @@ impl Expectations {
         for query in self.queries() {
             query.review(review)?;
         }
-        // Each query has declared its columns as the node's, but a check has no columns.
+        // Reviewing a query declares its columns as those of this node. A check has no columns, so
+        // the schema from before is put back.
         review.makes(check_schema);
         Ok(())
     }

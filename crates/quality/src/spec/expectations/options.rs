@@ -1,4 +1,5 @@
-//! An expectation as it is written in the project file. [`super::parse`] validates it.
+//! An expectation (a one-line check) as it is written in the project file. [`super::parse`]
+//! validates it.
 //!
 //! The doc comments on the types and fields become the descriptions that an editor shows.
 

@@ -1,4 +1,7 @@
 //! Validates the keys of an expectation, and breaks it into assertions.
+//!
+//! An *expectation* is a one-line check in the project file. It makes one or more *assertions*,
+//! each of which is one rule.
 
 use plimsoll_contract::ColumnType;
 use plimsoll_handler::fits;

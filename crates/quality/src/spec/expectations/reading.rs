@@ -1,8 +1,10 @@
-//! Readings: how an expectation sees a column whose stored type does not suit it.
+//! Readings: how an expectation (a one-line check) sees a column whose stored type does not suit
+//! it.
 //!
-//! One bad cell makes an undeclared column text, and every cell would then fail a numeric range.
-//! So the row graph offers the column a second time, under a predicate such as `total?as=decimal`.
-//! Only the generated SHACL uses such predicates. A [`Reading`] says what one of them yields.
+//! One bad cell makes a source infer that an undeclared column is text, and every cell would then
+//! fail a numeric range. So the graph that the SHACL engine reads offers the column a second time,
+//! under a predicate such as `total?as=decimal`. Only the generated SHACL uses such predicates. A
+//! [`Reading`] says what one of them yields.
 
 use std::borrow::Cow;
 
@@ -10,7 +12,8 @@ use plimsoll_contract::{ColumnType, Timestamp};
 use plimsoll_handler::{fits, is_code};
 use plimsoll_invalidation::Zone;
 
-/// The types whose values can be bounds of a range, with the narrower of two kin types first.
+/// The types whose values can be bounds of a range, with the narrower type of number, and of time,
+/// first.
 pub(super) static ORDERED_TYPES: [ColumnType; 4] = [
     ColumnType::Decimal,
     ColumnType::Float,

@@ -1,6 +1,10 @@
 //! Evaluates one assertion after another over the whole dataset, and makes their findings.
 //!
-//! Row counts are checked here. Freshness and queries have modules of their own.
+//! Row counts are checked here. Freshness and queries have separate modules.
+//!
+//! An *expectation* is a one-line check in the project file. It makes one or more *assertions*,
+//! each of which is one rule. The *tally* is the summary of a check's verdicts that is stored with
+//! each job's outcome.
 
 use std::collections::BTreeMap;
 
@@ -25,6 +29,7 @@ pub(super) struct Evaluator<'a> {
     pub(super) now: Timestamp,
     /// The tally of the check's last successful job.
     pub(super) previous: Tally,
+    /// What this job leaves in the tally for the next one.
     pub(super) memory: Memory,
     /// The findings so far, by the key of their row.
     pub(super) findings: BTreeMap<String, Vec<Finding>>,

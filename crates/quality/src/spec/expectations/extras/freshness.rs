@@ -1,7 +1,8 @@
 //! Evaluates `freshness`: some row must have a recent time in a column.
 //!
 //! The row that showed the data to be fresh in the last job usually still does. So its key is kept
-//! in the tally and tried first, and the dataset is only read in full if that fails.
+//! in the tally (the summary that is stored with a job's outcome) and tried first, and the dataset
+//! is only read in full if that fails.
 
 use plimsoll_contract::{JobError, Period, Row, Timestamp};
 

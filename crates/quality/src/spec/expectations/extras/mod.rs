@@ -1,4 +1,5 @@
-//! Evaluates the expectations that SHACL cannot express: row counts, freshness and queries.
+//! Evaluates the expectations (one-line checks) that SHACL cannot express: row counts, freshness
+//! and queries.
 //!
 //! Each job evaluates them once, over the whole dataset. Their findings are *extra* to those of the
 //! shapes, and are merged into the same verdicts. A finding that is about no single row is stored
@@ -81,7 +82,8 @@ impl Expectations {
 }
 
 impl Extras {
-    /// Adds to `keys` those whose stored `verdicts` have other extra findings than this job found.
+    /// Adds to `keys` each key whose extra findings in the stored `verdicts` differ from those that
+    /// this job found.
     ///
     /// It leaves `keys` sorted and without duplicates.
     pub(crate) fn add_changed_keys(

@@ -1,4 +1,4 @@
-//! Evaluates `sql`: a query that returns the bad rows.
+//! Evaluates the one-line check `sql`: a query that returns the bad rows.
 //!
 //! A returned row that has the key of a row in the checked dataset gives a finding on that row. All
 //! other returned rows together give one finding on the dataset as a whole.

@@ -1,4 +1,5 @@
-//! Finds the columns that expectations name, and chooses the SHACL path that reads each.
+//! Finds the columns that expectations (one-line checks) name, and chooses the SHACL path that
+//! reads each.
 //!
 //! A path is the column's predicate, with a suffix if the cells must be read in another way than
 //! they are stored. Each path with a suffix is registered as a [`Reading`].

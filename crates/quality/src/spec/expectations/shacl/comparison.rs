@@ -1,4 +1,4 @@
-//! The SHACL for `compare`, which relates two cells of one row.
+//! The SHACL for the one-line check `compare`, which relates two cells of one row.
 //!
 //! Core SHACL has only `<` and `<=`, and cannot compare a date with a timestamp. Every other
 //! comparison becomes a SPARQL constraint.
@@ -122,7 +122,8 @@ impl ShapeWriter<'_> {
 }
 
 impl Operands {
-    /// Returns whether a cell may be read as another type than its column's.
+    /// Returns whether a cell that does not fit its column's inferred type may be read as another
+    /// type.
     fn are_read_loosely(&self) -> bool {
         self.left.is_inferred || self.right.is_inferred
     }

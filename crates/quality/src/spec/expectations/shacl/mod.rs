@@ -1,10 +1,11 @@
 //! Writes the assertions about rows as SHACL in Turtle, for the columns as they are in one job.
 //!
-//! Each assertion becomes one node shape. Its target is the rows that `when` selects, and its
-//! constraint is usually one property shape.
+//! An *expectation* is a one-line check in the project file. It makes one or more *assertions*,
+//! each of which is one rule. Each assertion becomes one node shape. Its target is the rows that
+//! `when` selects, and its constraint is usually one property shape.
 //!
 //! The fingerprints of rules are computed from this text and stored with findings. A change to the
-//! text, even one that means the same, can therefore make standing findings look new.
+//! text, even one that means the same, can therefore make stored findings look new.
 
 mod columns;
 mod comparison;
@@ -28,7 +29,8 @@ use crate::spec::{PredicateNames, class_of};
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct GeneratedShapes {
     pub(crate) turtle: String,
-    /// The extra readings of columns that the shapes need, keyed by the IRI of their predicate.
+    /// The columns that the shapes read as another type than the stored one, keyed by the IRI of
+    /// their predicate.
     pub(crate) readings: BTreeMap<String, Reading>,
 }
 

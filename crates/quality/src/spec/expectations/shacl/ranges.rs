@@ -1,4 +1,4 @@
-//! The SHACL for `min` and `max`, and for `min_length` and `max_length`.
+//! The SHACL for the one-line checks `min` and `max`, and for `min_length` and `max_length`.
 //!
 //! Core SHACL cannot compare a date with a timestamp, and knows no time zone. So a range in which
 //! a timestamp may take part becomes a SPARQL constraint on instants.

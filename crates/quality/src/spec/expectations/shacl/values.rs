@@ -1,4 +1,5 @@
-//! The SHACL for tests of one value: its type, a pattern, a list of values, or a reference.
+//! The SHACL for the one-line checks that test a single value: its type, a pattern, a list of
+//! values, or a reference.
 
 use plimsoll_contract::{ColumnType, JobError, Schema, fold_name};
 use plimsoll_handler::{datatype, fits};
@@ -159,7 +160,8 @@ fn is_found_by_key(target: &Schema, name: &str) -> bool {
     is_whole_key || target.columns.is_empty()
 }
 
-/// Returns whether all the values are of a type. One with a leading zero, such as `007`, is a code.
+/// Returns whether all the values are of the type `kind`. One with a leading zero, such as `007`,
+/// is an identifier and does not count as a number.
 fn all_fit(kind: &ColumnType, values: &[String]) -> bool {
     values.iter().all(|value| {
         let has_leading_zero = matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..]);
