@@ -38,7 +38,7 @@ impl Context<'_> {
         Ok(workspace)
     }
 
-    /// Loads the project with the views and data products that Cognite Data Fusion has now.
+    /// Loads the project with the views and data products that Cognite Data Fusion currently has.
     pub(crate) fn open_refreshed(&self) -> Result<Workspace> {
         let clock = Arc::clone(&self.clock);
         let host = Arc::new(Terminal);

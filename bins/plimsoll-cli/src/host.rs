@@ -1,4 +1,5 @@
-//! Connects operations to the terminal, and to the crates that `operations` does not know.
+//! The command line as the *host* of operations: it prints their warnings, draws their progress,
+//! and does the steps that need crates which `operations` does not depend on.
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;

@@ -22,7 +22,7 @@ pub enum OperationError {
     /// The operation is not possible in the project's present state.
     #[error("{0}")]
     Conflict(String),
-    /// The store failed, or a job that the operation needed did.
+    /// The store failed, or a job that the operation needed has failed.
     #[error(transparent)]
     Failed(#[from] JobError),
     /// The project file cannot be used.

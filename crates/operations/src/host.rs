@@ -10,8 +10,8 @@ use plimsoll_store::Store;
 /// The program that calls an operation, such as the command line.
 ///
 /// Operations print nothing. They hand warnings and progress to the host as these arise, so a
-/// warning is not lost when the operation later fails. The host also supplies the steps that
-/// belong to crates which this one does not know. Only [`warn`](Self::warn) is required.
+/// warning is not lost when the operation later fails. The host also supplies the steps that belong
+/// to crates which this one does not depend on. Only [`warn`](Self::warn) is required.
 pub trait Host: Send + Sync {
     /// Receives a message that the user should see, but that does not stop the operation.
     fn warn(&self, message: &str);

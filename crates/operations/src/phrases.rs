@@ -1,4 +1,7 @@
 //! Short phrases for counts, states and outcomes, so that every report words them alike.
+//!
+//! A `Decision` is what the planner has decided to do about one node, and a `Tally` holds the
+//! totals of a check's verdicts.
 
 use plimsoll_contract::{Job, PendingChange, Tally, Window};
 use plimsoll_graph::{Action, Decision};

@@ -1,7 +1,8 @@
 //! A loaded project with its store: the receiver of most operations.
 //!
 //! This file opens a workspace and has the look-ups that operations share. The operations
-//! themselves are methods in the folder of their subject.
+//! themselves are methods in the folder of their subject. Many start from a *survey*: a snapshot of
+//! the nodes' stored state, with the plan for them.
 
 use std::cell::OnceCell;
 use std::io;
@@ -143,7 +144,8 @@ impl Workspace {
         self.survey_with(async |runner| runner.without_observing().survey().await)
     }
 
-    /// Builds a survey on the plan from `make_plan`, or on the first plan if there is no store.
+    /// Builds a survey on the plan from `make_plan`, or on that of a project that has never run if
+    /// there is no store.
     pub(crate) fn survey_with(
         &self,
         make_plan: impl AsyncFnOnce(Runner) -> Result<Plan, RunError>,

@@ -70,8 +70,8 @@ impl Authenticator {
         }
     }
 
-    /// Asks the stores for as long as the server is open, since another process may create a
-    /// token at any time.
+    /// Returns whether callers need a token. While the server is open it asks the stores each time,
+    /// since another process may create a token at any time.
     fn is_locked(&self) -> Result<bool> {
         for account in &self.accounts {
             if self.is_locked.load(Ordering::Relaxed) {

@@ -1,4 +1,7 @@
 //! One project that a server serves, with a short-lived cache of the state of its nodes.
+//!
+//! What is cached is a *survey*: a snapshot of the nodes' stored state, with the plan for them. The
+//! store's *revision* is a counter that rises whenever that state changes.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,7 +11,7 @@ use plimsoll_runtime::{LiveProject, Project, RunError, Runner};
 use plimsoll_store::Store;
 use tokio::runtime::Handle;
 
-/// How long a survey is reused while nothing is stored. Time alone can change what it says.
+/// How long a survey is reused while the store does not change. Time alone can change what it says.
 const SURVEY_LIFETIME: Period = Period::seconds(1);
 
 /// A project that is served, with its store and its clock.
@@ -71,8 +74,8 @@ impl CachedSurvey {
     }
 }
 
-/// Surveys a project from its store alone, since looking at sources is the orchestrator's work.
-/// It must be called on a blocking thread of the async runtime. `surveyed_at` is called after the
+/// Surveys a project from its store alone, since polling sources is the orchestrator's work. It
+/// must be called on a blocking thread of the async runtime. `surveyed_at` is called after the
 /// store has been read.
 pub(crate) fn survey_stored_state(
     project: Arc<Project>,

@@ -129,7 +129,8 @@ impl From<InvokeError> for ApiError {
     }
 }
 
-/// Clients of the records protocol recognize these errors by their wording.
+/// Clients of Cognite Data Fusion's records protocol recognize these errors by their wording, so it
+/// must not change.
 impl From<RecordsError> for ApiError {
     fn from(error: RecordsError) -> Self {
         match error {

@@ -1,7 +1,8 @@
 //! The extension point behind the `invoke` route.
 //!
-//! The server knows no payloads. A program puts the function that runs them into its
-//! [`Registry`], and the route finds it there through the account's project.
+//! A *payload* is the JSON body of a request to that route, and the server does not interpret it. A
+//! program puts the function that runs them into its [`Registry`], and the route finds it there
+//! through the account's project.
 
 use std::error::Error;
 use std::sync::Arc;

@@ -72,7 +72,7 @@ fn bind(accounts: &[Arc<Account>], listen: Listen) -> io::Result<Option<Api>> {
     }
 }
 
-/// Returns only if the API cannot start. Without an API it never returns.
+/// Serves the API, and returns only if that cannot start. Without an API it never returns.
 async fn run_api(api: Option<Api>) -> io::Error {
     let Some(api) = api else {
         return std::future::pending().await;

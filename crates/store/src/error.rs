@@ -33,7 +33,8 @@ pub enum StoreError {
     /// The dataset has not been published at that version, or that version has been pruned.
     #[error("{0} has no version {1}")]
     NoSuchVersion(String, Version),
-    /// The node refuses a push, because [`MAX_INBOX_BYTES`](crate::MAX_INBOX_BYTES) are waiting.
+    /// The node refuses more pushed data, because [`MAX_INBOX_BYTES`](crate::MAX_INBOX_BYTES) are
+    /// waiting.
     #[error("{0} has a gibibyte of pushes that no job has taken; see `plimsoll why {0}`")]
     InboxFull(String),
     /// A node that has no state cannot be renamed to this name, which has some.

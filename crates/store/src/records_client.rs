@@ -7,7 +7,8 @@ use plimsoll_records::{Item, MAX_PAGE, Page, Records, RecordsError, Selection, S
 
 use crate::{RecordPosition, RecordQuery, Store, StoreError};
 
-/// With a filter, so many times as many records are read as are wanted, since many will not match.
+/// With a filter, this many records are read for each one that is wanted, since many will not
+/// match.
 const FILTER_READ_AHEAD: u32 = 4;
 
 /// A [`Records`] client for the streams of one account.

@@ -37,7 +37,7 @@ pub(super) fn execute(args: &Args, context: &mut Context<'_>) -> Result<Exit> {
         rules: args.rule.clone(),
         keys: args.key.clone(),
     };
-    // The arguments have either a reason or `--revoke`.
+    // Clap requires exactly one of `--reason` and `--revoke`.
     let change = match &args.reason {
         Some(reason) => BaselineChange::Accept {
             reason: reason.clone(),

@@ -1,4 +1,7 @@
 //! `plimsoll drop`: deletes the stored state of a node that has left the project.
+//!
+//! The node's records are *retracted*: a later record says that each has stopped holding. What the
+//! node kept in other systems, such as a replication slot, is *released*.
 
 use std::io::{self, Write};
 

@@ -37,7 +37,8 @@ fn write_dot(graph: &ProjectGraph, out: &mut Output) -> io::Result<()> {
     writeln!(out, "}}")
 }
 
-/// Nodes get numbered ids, because a name such as `end` would be a keyword.
+/// Writes a Mermaid flowchart. Nodes get numbered ids, because a name such as `end` would be a
+/// keyword.
 fn write_mermaid(graph: &ProjectGraph, out: &mut Output) -> io::Result<()> {
     writeln!(out, "flowchart LR")?;
     for (index, node) in graph.nodes.iter().enumerate() {

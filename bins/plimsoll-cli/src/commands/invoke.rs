@@ -1,4 +1,5 @@
-//! `plimsoll invoke`: runs a payload of `cognite-data-quality`.
+//! `plimsoll invoke`: runs a *payload*, which is a JSON request in the form that the package
+//! `cognite-data-quality` defines.
 //!
 //! The callers of that package expect a JSON response in every case, so an error is printed as a
 //! response too, whatever the format.

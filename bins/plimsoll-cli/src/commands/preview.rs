@@ -1,4 +1,7 @@
 //! `plimsoll preview`: shows which findings a check's edited rules would add or clear.
+//!
+//! It compares a fresh validation under the edited rules with the *standing* findings, which are
+//! those in the store.
 
 use std::io::Write;
 

@@ -1,4 +1,4 @@
-//! `plimsoll products`: deploys data products, which are versioned groups of checks.
+//! `plimsoll products`: deploys data products, which are versioned groups of rules.
 
 use anyhow::Result;
 

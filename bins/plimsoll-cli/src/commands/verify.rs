@@ -1,4 +1,6 @@
 //! `plimsoll verify`: compares a check's stored findings with a fresh validation of every row.
+//!
+//! The code calls the stored findings *standing*.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,6 @@
 //! `plimsoll violations`: lists a check's current findings, or those that have been resolved.
+//!
+//! The code calls the current findings *standing*.
 
 use anyhow::Result;
 use plimsoll::operations::{FindingFilter, ResolvedFindings, StandingFindings};

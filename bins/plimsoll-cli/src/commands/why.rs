@@ -62,7 +62,8 @@ fn write_node_explanation(why: &Why, survey: &Survey, out: &mut Output) -> io::R
     Ok(())
 }
 
-/// Writes what became of the row on each edge that it reached, and then the cause.
+/// Writes what became of the row on each edge, from a dataset to its reader, that it reached, and
+/// then the cause.
 fn write_row_explanation(why: &WhyRow, out: &mut Output) -> io::Result<()> {
     if !why.chain.is_empty() {
         let mut table = Table::new(out, &["dataset", "reader", "state", "reason"]);

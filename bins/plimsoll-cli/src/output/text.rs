@@ -46,7 +46,8 @@ pub(crate) fn versions(versions: &BTreeMap<String, Version>) -> String {
     entries.join(", ")
 }
 
-/// Writes the reason for a node's state, after the code that a pause has.
+/// Writes the reason for a node's state. A paused node has a `code` that says why, and gets
+/// `CODE: REASON`.
 pub(crate) fn coded_reason(code: Option<&str>, reason: &str) -> String {
     match code {
         Some(code) => format!("{code}: {reason}"),

@@ -53,7 +53,7 @@ pub struct BaselineReport {
 }
 
 impl Workspace {
-    /// Accepts some of a check's standing violations, or revokes their acceptance.
+    /// Accepts some of a check's current violations, or revokes their acceptance.
     pub fn change_baseline(
         &self,
         check: &str,
@@ -79,6 +79,7 @@ impl Workspace {
             return Err(error.into());
         }
 
+        // Such a job reports the number of violations that it changed as `read`.
         let changed = job.outcome.read;
         if changed == 0 && !selection.keys.is_empty() {
             let keys = selection.keys.join("`, `");

@@ -18,7 +18,8 @@ use crate::{OperationError, Survey};
 /// A page ends after this many verdicts, so that a search which matches little cannot take long.
 const MAX_VERDICTS_PER_PAGE: usize = 10_000;
 
-/// The verdicts that are read from the store at once are as many as fit a page, within these.
+/// Verdicts are read from the store in batches of a page's size, but of at least `MIN_BATCH_SIZE`
+/// and at most `MAX_BATCH_SIZE`.
 const MIN_BATCH_SIZE: usize = 200;
 const MAX_BATCH_SIZE: usize = 1000;
 
@@ -193,7 +194,7 @@ pub struct FindingReport {
     /// When the finding was first reported.
     #[schemars(with = "crate::schema::Time")]
     pub first_seen: Timestamp,
-    /// The `reason` and `expires_at` of the finding's acceptance, while it is part of a baseline.
+    /// The `reason` and `expires_at` of the finding's acceptance, if it is accepted.
     #[schemars(with = "Option<serde_json::Value>")]
     pub accepted: Option<Acceptance>,
 }

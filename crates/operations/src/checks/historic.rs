@@ -1,7 +1,7 @@
 //! Lists, queues and runs historic scans, and deploys data products.
 //!
 //! A *historic scan* validates every row of a check, once for each version of its rules. A *data
-//! product* is a versioned group of checks, whose deployment queues their scans.
+//! product* is a versioned group of rules. Deploying one queues a scan for each check that uses it.
 
 use plimsoll_contract::{Scan, ScanStatus, Timestamp};
 use plimsoll_graph::State;

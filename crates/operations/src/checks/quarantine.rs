@@ -1,4 +1,6 @@
 //! Counts the rows that a node's quarantine gates keep from it, over all of its partitions.
+//!
+//! The counts come from each check's *tally*, which holds the totals of its current verdicts.
 
 use plimsoll_contract::{Tally, Timestamp};
 use plimsoll_graph::{Input, Node, OnFailure};
@@ -17,7 +19,8 @@ impl Survey {
         let Some(last_success) = &self.state(name).last_success else {
             return 0;
         };
-        // Such a node reads exactly the rows that fail, so none of those is kept from it.
+        // A node that reads the quarantine gets exactly the rows that fail, so none is kept from
+        // it.
         if self.project.reads_quarantine(name) {
             return 0;
         }

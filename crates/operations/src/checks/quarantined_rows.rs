@@ -1,8 +1,8 @@
 //! Lists the rows that a node's gates have held back: the operation behind `quarantine`.
 //!
-//! The rows are those of the node's last success, so that together with its output they make up
-//! its input. The last job of a partitioned node has read only one partition, so for such a node
-//! the list follows the checks' standing verdicts instead.
+//! The rows are those of the node's last success, so that together with its output they make up its
+//! input. The last job of a partitioned node has read only one partition, so for such a node the
+//! list follows the checks' current verdicts instead.
 
 use plimsoll_contract::{Entity, Finding, Job, Row, Timestamp, Verdict, VerdictStatus};
 use plimsoll_graph::{Node, OnFailure};

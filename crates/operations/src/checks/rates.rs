@@ -1,4 +1,7 @@
 //! A check's pass rates over time, from the jobs that have not been pruned.
+//!
+//! Each successful job stores a *tally*, which holds the totals of the check's verdicts at that
+//! time.
 
 use std::collections::{BTreeMap, BTreeSet};
 

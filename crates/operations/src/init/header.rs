@@ -42,7 +42,8 @@ pub(super) fn classify_first_row(columns: &[ColumnProfile]) -> FirstRow {
     }
 }
 
-/// Where every column is text, there is never enough evidence to be sure of data.
+/// Classifies the first row of a table that has only text columns. There is then never enough
+/// evidence to be sure that the row is data.
 fn classify_text_row(columns: &[ColumnProfile]) -> FirstRow {
     for column in columns {
         if column.values.contains_key(&column.name) || name_follows_pattern_of_values(column) {

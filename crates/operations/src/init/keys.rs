@@ -12,7 +12,8 @@ use super::profile::{ColumnProfile, TableProfile};
 
 /// A key of several columns is sought among this many of the likeliest columns.
 const MAX_CANDIDATE_COLUMNS: usize = 12;
-/// The most columns in a key. The 32-bit codes of this many fit in a `u128`.
+/// The most columns in a key. A profile gives each distinct value a 32-bit code, and the codes of
+/// this many columns fit in a `u128`.
 const MAX_KEY_COLUMNS: usize = 4;
 
 /// The names that mark a column as the identifier by themselves.

@@ -173,7 +173,7 @@ impl ColumnProfile {
         }
         let is_value = |cell: &str| !nulls.contains(&cell);
         let value_count = self.count_cells(is_value);
-        // A code such as `007` looks like a number, but must keep its zeros.
+        // An identifier such as `007` looks like a number, but must keep its zeros.
         let mut cells = self.values.keys();
         let has_codes = cells.any(|cell| is_value(cell) && is_code(cell));
         if value_count == 0 || has_codes {

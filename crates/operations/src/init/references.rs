@@ -1,7 +1,8 @@
 //! Guesses which columns refer to the rows of a table.
 //!
-//! The possible *targets* are the identifiers of all tables. The evidence for a reference is that
-//! the column is named after the target, and that the target has most of the column's values.
+//! The possible *targets* are the identifiers of all tables, which are the columns that are meant
+//! to identify their rows. The evidence for a reference is that the column is named after the
+//! target, and that the target has most of the column's values.
 
 use plimsoll_contract::{ColumnType, fold_name};
 

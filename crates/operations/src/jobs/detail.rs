@@ -1,4 +1,7 @@
 //! One job in full: its report, the parts that it works through, and its log.
+//!
+//! A *part* is a range of keys in a historic scan, or a range of time in a backfill. A scan whose
+//! rules count edges has one more, the *edge baseline*, which indexes those edges.
 
 use plimsoll_contract::{Job, JobStatus, Scan, Task, Timestamp, Window};
 use plimsoll_quality::historic::Progress;
@@ -19,7 +22,7 @@ pub struct JobDetail {
     /// The job.
     #[serde(flatten)]
     pub job: JobReport,
-    /// The parts of a historic scan, or the job's part of a backfill and the next that wait.
+    /// The parts of a historic scan, or for a backfill the job's part and then those that wait.
     pub parts: Vec<JobPart>,
     /// The last lines of the job's log.
     pub log: Vec<LogEntry>,

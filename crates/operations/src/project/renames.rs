@@ -2,7 +2,8 @@
 //! `drop`.
 //!
 //! State is stored under a node's name. A node has *departed* when the project file no longer has
-//! that name, or has given it to another node.
+//! that name, or has given it to another node. A *resource* is something that a node keeps in
+//! another system, such as a replication slot.
 
 use plimsoll_contract::suggestion;
 use plimsoll_handler::Resource;
@@ -21,7 +22,7 @@ use crate::{OperationError, Survey};
 pub struct Dropped {
     /// The node's name.
     pub node: String,
-    /// The number of rows, or for a check of verdicts, that the store had for the node.
+    /// The number of rows that the store had for the node. For a check, they are its verdicts.
     pub rows: u64,
     /// The number of the node's records that were retracted.
     pub retracted: usize,

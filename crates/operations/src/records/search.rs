@@ -35,7 +35,8 @@ pub struct RecordFilter {
     pub job_runs: Vec<JobRunId>,
     /// Whether to list only the records of rows that did not pass.
     pub only_failed: bool,
-    /// Whether to also list retractions, and versions that later ones have replaced.
+    /// Whether to also list retractions, which withdraw an earlier rule result, and versions that
+    /// later ones have replaced.
     pub include_history: bool,
 }
 
@@ -244,7 +245,8 @@ fn focus_instance(record: &Record) -> String {
     format!("{space}:{key}")
 }
 
-/// A validation record names its run in `jobRunId`, and a rule result in `runId`.
+/// Whether a record is from this run. A validation record names its run in `jobRunId`, and a rule
+/// result in `runId`.
 fn is_from_run(record: &Record, id: &JobRunId) -> bool {
     let names_it = |name| id.matches(property(record, name).as_str().unwrap_or_default());
     names_it("jobRunId") || names_it("runId")

@@ -34,7 +34,7 @@ pub struct Backfill {
     pub force: bool,
 }
 
-/// A backfill has been asked for.
+/// The answer to a request for a backfill.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Backfilled")]
 #[non_exhaustive]
@@ -104,7 +104,8 @@ impl Survey {
         let mut known = BTreeSet::new();
         known.extend(self.state(name).builds.iter().map(|build| build.window));
         known.extend(decision.partitions.iter().map(|pending| pending.window));
-        // A build from before an edit of the calendar may not match any of today's partitions.
+        // A partition that was built before the node's partitioning was edited may match none of
+        // the current ones.
         known.retain(|window| {
             window.overlaps(&range) && calendar.partition_at(window.from) == Some(*window)
         });

@@ -11,7 +11,7 @@ use crate::OperationError::{Conflict, NotFound};
 use crate::error::Result;
 use crate::{DecisionReport, Survey, reason_with_pause_code};
 
-/// A node has been asked to run.
+/// The answer to a request that a node run.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Requested {
@@ -93,7 +93,8 @@ impl Survey {
         }
 
         store.control(name, &Control::Resume)?;
-        // The error may be in the inputs that the node reported at run time, such as a cycle.
+        // The error behind the pause, such as a cycle, may be in the node's lineage: the inputs
+        // that its jobs have reported. So those are forgotten.
         if let Some((pause, _)) = &node.paused
             && pause.is_error()
         {

@@ -29,7 +29,7 @@ pub struct QueuedBackfill {
     previous_job: JobId,
 }
 
-/// What is paused at or below a node.
+/// What is paused among a node and the nodes downstream of it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PauseState {
@@ -64,7 +64,8 @@ impl Workspace {
         };
         let mut run = self.run_request(runner, node, previous_job)?;
 
-        // A request that is left would be served at some later time, when nobody expects it.
+        // A request that this run did not serve is withdrawn, or it would run at some later time,
+        // when nobody expects it.
         let store = self.store()?;
         if store.node(node)?.agenda.pending_request.is_some() {
             store.control(node, &Control::Withdraw)?;
@@ -134,8 +135,8 @@ impl Workspace {
 
     /// Runs what is due for a request.
     ///
-    /// A server may do some of the jobs, so the result has every job that ended at or below
-    /// `node` after `previous_job`, whichever process did it.
+    /// A server may do some of the jobs, so the result has every ended job of `node` and of the
+    /// nodes downstream that is newer than `previous_job`, whichever process did it.
     fn run_request(&self, runner: Runner, node: &str, previous_job: JobId) -> Result<FinishedRun> {
         let mut run = self.run_with(runner.without_observing())?;
 

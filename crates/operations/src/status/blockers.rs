@@ -15,7 +15,7 @@ use crate::Survey;
 pub(crate) enum Blocker {
     /// A node has stopped, and not just because it waits for another.
     StoppedNode { node: usize, stop: Stop },
-    /// The findings of a check shut a gate of the reader.
+    /// The findings of `check` shut a gate of the node `reader`, which therefore cannot run.
     ShutGate { check: usize, reader: usize },
 }
 
@@ -80,7 +80,8 @@ impl Survey {
         }
     }
 
-    /// Returns the blockers of every node. One pass is enough, since a node follows its inputs.
+    /// Returns the blockers of every node. One pass is enough, since the graph lists each node
+    /// after its inputs.
     fn find_all_blockers(&self) -> Vec<BTreeSet<Blocker>> {
         let mut by_node = Vec::new();
         for (node, decision) in self.nodes_with_decisions() {

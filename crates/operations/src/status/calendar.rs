@@ -1,4 +1,8 @@
 //! Lists a node's partitions, each with its state.
+//!
+//! A *build* is what is stored about the job that last computed a partition. A partition is
+//! *pending* if the plan lists it as having work left, and *provisional* if it was built before its
+//! period had ended or its inputs were complete.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +55,8 @@ struct PartitionInfo<'a> {
     pending: Option<&'a PendingPartition>,
     failure: Option<&'a FailureReport>,
     active_job: Option<JobId>,
-    /// A phrase about a change to an input that the rule `never` keeps from the partition.
+    /// A phrase about a change to an input that the invalidation rule `never` keeps from the
+    /// partition.
     ignored_change: Option<String>,
 }
 

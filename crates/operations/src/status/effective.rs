@@ -139,7 +139,8 @@ impl Survey {
             }
         }
 
-        // This also serves a store of format 1, whose builds have no warnings.
+        // Without warnings of partitions, those of the last success are used. That also serves a
+        // store of format 1, which kept no warnings for each partition.
         if warnings.is_empty()
             && let Some(job) = &state.last_success
         {

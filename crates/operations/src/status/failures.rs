@@ -1,7 +1,8 @@
 //! A node's unresolved failures, whichever of its jobs came last.
 //!
-//! A failure belongs to a unit of work: a partition, a part of a backfill, or the routine job. It
-//! ends only when that same work succeeds, and not when other work does or a retry starts.
+//! A failure belongs to a unit of work: a partition, a part of a backfill, or else the *routine*
+//! job, which brings the whole node up to date. It ends only when that same work succeeds, and not
+//! when other work does or a retry starts.
 
 use plimsoll_contract::{ErrorCode, ErrorKind, JobError, JobId, JobStatus, WorkUnit};
 use plimsoll_graph::{Action, Decision, Node};
@@ -79,8 +80,8 @@ impl Survey {
             }
         }
 
-        // The stored list lacks the failures of one-off tasks, of jobs that keep being
-        // interrupted, and all from a store of format 1. Those show only in the latest job.
+        // The stored list lacks the failures of one-off tasks, those of jobs that keep being
+        // interrupted, and any that a store of format 1 had. Those show only in the latest job.
         if let Some(job) = state.latest_job()
             && job.status == JobStatus::Failed
             && let Some(error) = &job.error

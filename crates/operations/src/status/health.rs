@@ -23,7 +23,7 @@ const MAX_QUEUE_TIME: Period = Period::seconds(300);
 pub enum Health {
     /// The node has an incident, such as a failed job or failing rows.
     Failing,
-    /// The node is held up by another, or has something that needs a look.
+    /// The node is held up by another, or has an issue that is not an incident.
     Warning,
     /// The node starts no jobs.
     Paused,

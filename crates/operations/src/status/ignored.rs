@@ -24,7 +24,7 @@ pub struct IgnoredChanges {
     pub partitions: Vec<String>,
     /// A sentence that sums up the other fields.
     pub reason: String,
-    /// The command that takes the changes in.
+    /// The command that applies the changes.
     pub fix: String,
 }
 
@@ -63,7 +63,7 @@ impl fmt::Display for IgnoredChanges {
 
 /// One change to an input that a node leaves out.
 pub(crate) struct IgnoredChange<'a> {
-    /// For a partitioned node, the build of the partition that lacks the change.
+    /// For a partitioned node, the latest build of the partition that lacks the change.
     pub(crate) build: Option<&'a PartitionBuild>,
     pub(crate) change: &'a PendingChange,
 }

@@ -250,7 +250,7 @@ fn failing_streams(state: &NodeState) -> BTreeMap<String, FailingStream> {
 }
 
 impl PartitionCounts {
-    /// Returns `None` if the node is not partitioned.
+    /// Counts a node's partitions, or returns `None` if it is not partitioned.
     fn new(node: &Node, state: &NodeState, decision: &Decision) -> Option<Self> {
         let calendar = &node.partitioning.as_ref()?.calendar;
         let mut older_logic = Vec::new();

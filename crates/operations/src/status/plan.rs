@@ -1,4 +1,7 @@
 //! Lists what is due, what waits and what is ignored, with one entry for each partition.
+//!
+//! An input's *invalidation rule* says what a change to it causes to be rebuilt. Under the rule
+//! `never`, a change is *ignored*.
 
 use plimsoll_contract::{Timestamp, WorkUnit};
 use plimsoll_graph::{Action, Decision, Node, PendingPartition, PendingReason};

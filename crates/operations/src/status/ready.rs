@@ -2,7 +2,7 @@
 //! checks.
 //!
 //! Like a gate, the answer fails closed. A check that is behind is not a pass, and neither is
-//! having no check at all.
+//! having no check at all. A dataset is *clean* if no row that fails a check can have reached it.
 
 use std::collections::BTreeSet;
 

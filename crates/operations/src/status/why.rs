@@ -85,7 +85,8 @@ impl Survey {
             .ok_or_else(|| OperationError::NotFound(format!("{name} is not in the plan")))
     }
 
-    /// Lists what blocks a node, apart from `main_root` and the node that this waits for.
+    /// Lists what blocks a node, apart from `main_root`, which is the root cause that the planner
+    /// found, and the node that `main_root` waits for.
     fn other_blockers(&self, name: &str, main_root: Option<&Decision>) -> Result<Vec<OtherCause>> {
         let nodes = self.plan.dag.nodes();
         let mut causes = Vec::new();

@@ -40,9 +40,9 @@ pub struct Token {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Access {
-    /// To look.
+    /// The token may only read.
     ReadOnly,
-    /// To give orders, push entities and write records too.
+    /// The token may also run and pause nodes, push rows and write records.
     Operator,
 }
 
@@ -192,7 +192,7 @@ fn set_lock_document(
     ))
 }
 
-/// A document that cannot be decoded is not a token, so it admits nobody.
+/// Decodes a stored token. A document that cannot be decoded admits nobody.
 fn decode(document: Value) -> Option<Token> {
     Token::deserialize(document).ok()
 }

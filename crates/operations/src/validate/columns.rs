@@ -40,7 +40,8 @@ pub(super) struct ExpectedColumns {
 }
 
 impl ExpectedColumns {
-    /// `datasets_by_class` names the dataset that holds the rows of each class that has a table.
+    /// Finds what `shapes` say about the columns of `class`. `datasets_by_class` names the dataset
+    /// that holds the rows of each class that has a table.
     pub(super) fn for_class(
         shapes: &Shapes,
         class: &str,
@@ -55,6 +56,7 @@ impl ExpectedColumns {
                 expected.predicates.insert(column_name(iri), iri.into());
             }
         }
+        // These are the predicates that the shapes read directly from a row of the class.
         for iri in shapes.reach(Some(class)).direct {
             expected.predicates.insert(column_name(&iri), iri);
         }

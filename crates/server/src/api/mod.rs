@@ -29,7 +29,8 @@ use crate::access::Authenticator;
 use crate::error::{ApiError, Result};
 use crate::{console, routes};
 
-/// The number of request bodies in memory, and of answers being worked out. Other requests wait.
+/// The most request bodies that are in memory at once, and also the most answers that are worked
+/// out at once. Other requests wait.
 const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// The headers of every response. They keep other sites from framing or reading the console.

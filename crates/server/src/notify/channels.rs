@@ -1,7 +1,7 @@
 //! The channels that notifications are sent through: email and Slack.
 //!
-//! Both get plain text. Each tries once, since the outbox schedules the further tries. No error has
-//! a password or a URL.
+//! Both get plain text. Each tries once, since the outbox schedules the further tries. No error
+//! message contains a password or a URL.
 
 use std::net::IpAddr;
 use std::str::FromStr;

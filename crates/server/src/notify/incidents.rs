@@ -20,7 +20,7 @@ use super::{NotifyError, Settings, outbox};
 
 const COLLECTION: &str = "incidents";
 const KEY: &str = "";
-/// The longer text of a notification is cut off.
+/// A notification's text is cut off after this many characters.
 const MAX_TEXT_CHARS: usize = 3000;
 
 /// Brings the stored incidents up to date, and queues a notification for each change.
@@ -97,7 +97,8 @@ struct Incidents {
     #[serde(rename = "named_work")]
     reported_work: BTreeMap<String, BTreeSet<String>>,
     is_project_broken: bool,
-    /// When the last daily summary was created, or before the first one when watching began.
+    /// When the last daily summary was created. Until there has been one, it is when the incidents
+    /// were first updated.
     #[serde(rename = "summarised_at")]
     last_summary_at: Option<Timestamp>,
     #[serde(rename = "last_notice")]

@@ -94,7 +94,7 @@ enum NotifyError {
 #[derive(PartialEq)]
 struct WatchedState {
     revision: Revision,
-    /// The address of the loaded project, which changes when the project is reloaded.
+    /// The memory address of the loaded project, which changes when the project is reloaded.
     project_address: usize,
     project_error: Option<String>,
 }
@@ -115,8 +115,8 @@ async fn watch_incidents(account: &Arc<Account>) {
     }
 }
 
-/// Updates the incidents, unless `last_update` is recent and nothing has changed since. Returns
-/// the update that now holds, or `None` if another process got in the way.
+/// Updates the incidents, unless `last_update` is recent and nothing has changed since. Returns the
+/// update that now holds, or `None` if another process changed the incidents first.
 fn update_if_needed(
     account: &Account,
     last_update: Option<LastUpdate>,

@@ -35,7 +35,8 @@ fn list(request: &ApiRequest, paging: Paging, _: Empty) -> Result<Notifications>
 
     let mut notifications = Vec::new();
     for (_, document) in documents.by_ref().take(paging.limit.get()) {
-        // One that cannot be decoded, such as a kind from a later release, must not hide the rest.
+        // A notification that cannot be decoded, such as one of a kind from a later release, must
+        // not hide the rest.
         if let Ok(notification) = Notification::deserialize(document) {
             notifications.push(notification);
         }

@@ -57,7 +57,8 @@ fn backfill(request: &ApiRequest, _: Empty, body: Backfill) -> Result<BackfillRe
     Ok(request.survey()?.backfill(request.node(), &body)?)
 }
 
-/// Takes a new survey, since the one from before a command does not show its effect.
+/// Lists the paused nodes from a new survey (a snapshot of the nodes' state), since the one from
+/// before a command does not show its effect.
 fn paused_nodes(request: &ApiRequest) -> Result<PausedNodes> {
     Ok(request.survey()?.paused(request.node()))
 }

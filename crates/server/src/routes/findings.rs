@@ -40,7 +40,7 @@ pub(super) fn declare(routes: &mut Routes) {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FindingsQuery {
-    /// Only the findings whose key, value, rule or message has this text, in any message case.
+    /// Only the findings whose key, value, rule or message has this text, in any letter case.
     search: Option<String>,
     /// Only the findings of this rule.
     rule: Option<String>,
@@ -103,8 +103,9 @@ async fn download(request: Arc<ApiRequest>) -> Result<Response> {
 
 /// A CSV download in progress.
 ///
-/// All pages come from one survey, and so from one version of the verdicts. If that version is
-/// pruned meanwhile, the response breaks off, so that it cannot be taken for complete.
+/// All pages come from one survey (a snapshot of the nodes' state), and so from one version of the
+/// verdicts. If that version is pruned meanwhile, the response breaks off, so that it cannot be
+/// taken for complete.
 #[derive(Clone)]
 struct Download {
     request: Arc<ApiRequest>,
@@ -148,7 +149,8 @@ impl Download {
         }
         match self.read_page(cursor).await {
             Ok(page) => Ok(Some((page.csv, page.next_cursor))),
-            // The status has been sent, so the error cannot be. It has been logged.
+            // The HTTP status has already been sent, so the client cannot be given the error. The
+            // log has it.
             Err(_) => Err(io::Error::other("a page of the download failed")),
         }
     }

@@ -1,5 +1,5 @@
-//! The route that runs a payload, with the function that the program has
-//! [registered](crate::register_invoker).
+//! The route that runs a payload (a JSON request that the server does not interpret), with the
+//! function that the program has [registered](crate::register_invoker).
 
 use serde_json::{Map, Value};
 

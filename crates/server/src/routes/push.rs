@@ -56,7 +56,8 @@ fn store_push(request: &ApiRequest) -> Result<PushReply> {
     let account = request.account();
     let project = account.project.current();
     let node = request.node();
-    // A survey is costly, so it is taken only for its error, which suggests a similar name.
+    // A survey of all nodes is costly, so one is taken only if the node is unknown. Its error
+    // suggests a similar name.
     if project.dag().node(node).is_none() {
         request.survey()?.node(node)?;
     }

@@ -1,5 +1,5 @@
-//! The routes that let people browse the records of all streams. Programs use the records
-//! protocol, under `streams/`.
+//! The routes that let people browse the records of all streams. Programs use Cognite Data Fusion's
+//! records protocol, under `streams/`.
 
 use plimsoll_operations::{Lineage, RecordReport};
 use plimsoll_store::{RecordPosition, RecordQuery};

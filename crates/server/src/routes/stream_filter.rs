@@ -1,4 +1,5 @@
-//! The filter expressions of the records protocol, and how a record is tested against one.
+//! The filter expressions of Cognite Data Fusion's records protocol, and how a record is tested
+//! against one.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

@@ -1,4 +1,4 @@
-//! The routes of the records protocol that read a stream.
+//! The routes of Cognite Data Fusion's records protocol that read a stream.
 //!
 //! A *sync* gives records in the order of their commits, and continues from a cursor. A *filter*
 //! gives the first records from a time on, and has no cursor: its caller moves the time forward.

@@ -1,4 +1,5 @@
-//! What the engine asks of a database. The `sqlite` and `postgres` modules each implement it.
+//! What the engine, which is the store's logic for all databases, asks of a database. The `sqlite`
+//! and `postgres` modules each implement it.
 //!
 //! A [`Backend`] opens transactions, and a [`Db`] runs statements within one. The statements are
 //! described in the `sql` module. The rows of datasets go through [`EntityStorage`] instead, so
@@ -68,7 +69,7 @@ pub(crate) enum Access<'a> {
     /// The transaction excludes only those that want the rows that it locks, such as its job's.
     Rows,
     /// The transaction excludes every other change to this account's state. So such changes are
-    /// committed in the order of their revisions.
+    /// committed in the order of the account's revision, which is the counter that they raise.
     Account(&'a str),
     /// The transaction excludes every other change to the store.
     Everything,

@@ -66,7 +66,7 @@ pub(crate) enum Cell {
 
 /// A type that one cell can hold.
 pub(crate) trait FromCell: Sized {
-    /// Returns `None` if the cell holds something else.
+    /// Converts a cell, or returns `None` if it holds something else.
     fn from_cell(cell: Cell) -> Option<Self>;
 }
 

@@ -202,7 +202,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Verifies that a node's cursor is not ahead of its inputs, and that what it read is pinned.
+    /// Verifies that a node's cursor is not ahead of its inputs, and that the versions it read are
+    /// pinned, which keeps them from being pruned.
     fn audit_inputs(&self, name: &str) -> Result<Vec<String>> {
         let mut problems = Vec::new();
 

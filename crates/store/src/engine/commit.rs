@@ -1,7 +1,8 @@
 //! Commits a job: the one small transaction that makes all of its output visible.
 //!
-//! The job has already written its rows under the pending version, and its records without a batch.
-//! The commit only has to publish them, and copies nothing.
+//! The job has already written its rows under the *pending* version, which is the one after the
+//! newest that readers can see. Its records are stored too, but readers find records only through a
+//! *batch*, which the commit adds. So the commit copies nothing.
 
 use std::mem;
 
@@ -100,7 +101,8 @@ impl Transaction<'_> {
         let mut newest = reported.map(Timestamp::as_millisecond);
         if reported.is_none() {
             for (name, version) in &job.spec.inputs {
-                // An input that holds entities back has been read only up to its released version.
+                // An input that holds entities back until they are complete has been read only up
+                // to its released version, which is the last that it lets through.
                 let version = job
                     .spec
                     .scope

@@ -1,5 +1,9 @@
 //! Decides which versions of a dataset may be read, and passes reads and writes on to the
 //! database's storage of rows.
+//!
+//! A job writes the *pending* version, which no reader sees until its commit publishes it. A
+//! version's *change feed* lists what it changed, and a *tombstone* is the stored row that marks a
+//! deletion.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,5 @@
-//! Stores which rows of a node's dataset depend on which lookups.
+//! Stores which rows of a node's dataset depend on which lookups. A *dependency key* stands for one
+//! thing that a job looked up.
 //!
 //! A dependency that no longer holds only costs needless work, while a missing one would let a
 //! change go unnoticed. So dependencies are added at once, even by a job that then fails, and only
@@ -64,7 +65,7 @@ impl Transaction<'_> {
         self.insert_rows(self.dialect().upsert_dependencies, rows)
     }
 
-    /// Deletes the dependencies that a committing job declares outdated. Those that the job itself
+    /// Deletes the dependencies that a committing job declares obsolete. Those that the job itself
     /// has stored are kept.
     pub(super) fn delete_outdated_dependencies(
         &self,

@@ -1,4 +1,5 @@
-//! Reads documents, and changes them by compare-and-swap.
+//! Reads documents, which are small JSON values such as tokens, and changes them by
+//! compare-and-swap.
 
 use plimsoll_contract::Timestamp;
 

@@ -1,8 +1,8 @@
 //! Finds entities by the value in a column.
 //!
 //! An index is a set of *postings*, each of which pairs the hash of a cell with the id of a stored
-//! row that has it. An index is built when it is first asked for, by reading the change feed from
-//! the start, and later catches up from where it stopped.
+//! row that has it. An index is built when it is first asked for, by reading the *change feed*
+//! (each version's list of changes) from the start, and later catches up from where it stopped.
 
 use plimsoll_contract::{ColumnType, DependencyKey, Entity, Row, Version};
 

@@ -12,7 +12,7 @@ use crate::db::{
 };
 use crate::sql::jobs as sql;
 
-/// A job, with what the store knows about it beyond its record.
+/// A job, with what the store knows about it beyond the JSON in the column `record`.
 pub(super) struct JobRow {
     pub(super) job: Job,
     pub(super) node: NodeId,
@@ -94,8 +94,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Stores a job, and bumps its node's revision. The job keeps its lease only while it is
-    /// pending or running.
+    /// Stores a job, and bumps its node's revision so that other processes read the node again. The
+    /// job keeps its lease only while it is pending or running.
     pub(super) fn save_job(&self, node: NodeId, job: &Job) -> Result<()> {
         let is_queued = job.status == JobStatus::Queued;
         let keeps_lease = job.status.is_active() && !is_queued;

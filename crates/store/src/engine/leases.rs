@@ -38,7 +38,8 @@ impl Transaction<'_> {
 
     /// Locks a job's row, and returns it if the lease still allows writing.
     ///
-    /// This is the fence that every write and every commit passes first.
+    /// Every write and every commit calls this first, so a worker that has lost its job can change
+    /// nothing.
     pub(super) fn verify_lease(&self, lease: Lease) -> Result<JobRow> {
         let row = match self.lock_job(lease.job)? {
             Some(row) if row.has_lease(lease) && !row.has_lease_lapsed && !row.is_holder_gone => {
@@ -116,7 +117,7 @@ impl Transaction<'_> {
         Ok(self.end_as_failed(row, error)?.status)
     }
 
-    /// Returns whether there is a job and it is active. A job that is lost is reaped first.
+    /// Returns whether `job` is given and is active. A job that is lost is reaped first.
     pub(super) fn is_active_after_reaping(&self, job: Option<JobId>) -> Result<bool> {
         match job {
             Some(id) => Ok(self.reap_if_lost(id)?.is_active()),

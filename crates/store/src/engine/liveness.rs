@@ -1,6 +1,7 @@
 //! Keeps a read from mistaking a job that has just succeeded for one whose process has died.
 //!
-//! A job frees its liveness lock just after its commit. A read whose snapshot is older than that
+//! The process that holds a job's lease also holds a *liveness lock*, which is freed if it dies.
+//! But a job also frees that lock just after its commit. A read whose snapshot is older than that
 //! commit still sees the job as running, but finds its lock free. So in a read, a lease's holder
 //! counts as gone only if it had been found gone before the snapshot was taken. If a read finds a
 //! holder gone, it is therefore repeated once.

@@ -1,8 +1,9 @@
 //! The store's logic, written once for every database.
 //!
-//! Most modules here have two parts. The first implements one of the store's role traits for
-//! [`SqlStore`], and decides which kind of transaction each call is. The second adds the steps of
-//! those calls to [`Transaction`](transaction::Transaction), where other modules can use them too.
+//! Most modules here have two parts. The first implements one of the store's *roles*, which are the
+//! traits that make up `Store`, for [`SqlStore`], and decides which kind of transaction each call
+//! is. The second adds the steps of those calls to [`Transaction`](transaction::Transaction), where
+//! other modules can use them too.
 
 mod audit;
 mod commit;
@@ -115,7 +116,7 @@ impl SqlStore {
         Self { retention, ..self }
     }
 
-    /// Has `probe` called at each point of each change, so that the simulation can pause the
+    /// Has `probe` called at each point of each change, so that the simulation tests can pause the
     /// process there or fail the change. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn with_probe(

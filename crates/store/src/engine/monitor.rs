@@ -65,8 +65,9 @@ impl JobMonitor for SqlStore {
 impl Transaction<'_> {
     /// Returns the jobs that match a query, newest first.
     ///
-    /// A lost job is shown with another status than the stored one. So the database can only narrow
-    /// the jobs down, and pages are fetched until enough of them really match.
+    /// A job that is lost, because its lease has lapsed or its process has died, is shown as ended
+    /// before that is stored. So the database can only narrow the jobs down, and pages are fetched
+    /// until enough of them really match.
     pub(super) fn list_jobs(&self, query: &JobQuery) -> Result<Vec<Job>> {
         let node = match &query.node {
             Some(name) => Some(self.node_id(name)?),

@@ -1,7 +1,8 @@
 //! Reads and changes the state of nodes.
 //!
 //! A node's row is created when the node is first changed. Its *agenda* is a JSON value on that row
-//! with what is asked of the node, such as a pause or a backfill, and how far it has come.
+//! with what is asked of the node, such as a pause or a backfill, and how far it has come. Its
+//! *revision* is the value of the account's counter of changes when the node last changed.
 
 use std::collections::HashMap;
 

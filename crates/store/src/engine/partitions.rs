@@ -2,6 +2,8 @@
 //!
 //! A *build* records what the job that last computed a partition has read. The plan compares it
 //! with the present, and with the [watches](super::watches), to see whether the partition is stale.
+//! A *watch* is a job's entry on a dataset that it has read, and the first later change *stamps*
+//! it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +30,8 @@ impl Transaction<'_> {
         self.query_optional(sql::SELECT_ID, values![node, start, end])
     }
 
-    /// Only the holder of the node's lock creates partitions, so two never race for one.
+    /// Returns the id of a window's partition. Only the holder of the node's lock creates
+    /// partitions, so two never race for one.
     fn find_or_create_partition(&self, node: NodeId, window: Window) -> Result<PartitionId> {
         if let Some(id) = self.find_partition(node, window)? {
             return Ok(id);
@@ -168,7 +171,8 @@ fn describe_build(job: &Job, partition: &Partition, outcome: &Outcome) -> Partit
     let scope = &job.spec.scope;
     let mut build = PartitionBuild::new(partition.window, job.spec.logic.clone(), job.queued_at);
 
-    // An input that holds entities back has been read only up to its released version.
+    // An input that holds entities back until they are complete has been read only up to its
+    // released version, which is the last that it lets through.
     build.read_versions.clone_from(&job.spec.inputs);
     build.read_versions.extend(scope.released_versions.clone());
     build.held_inputs = scope

@@ -50,7 +50,8 @@ impl Transaction<'_> {
         )?;
 
         // The plan needs to hear only of the first push, and of one that arrives while the node's
-        // latest job has not succeeded. Any other would bump the revision for nothing.
+        // latest job has not succeeded. For any other, bumping the revision would only make every
+        // process read the node again.
         let was_empty = last == 0;
         let is_last_job_unsuccessful = node.last_job != node.last_success;
         if was_empty || is_last_job_unsuccessful {

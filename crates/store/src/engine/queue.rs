@@ -1,4 +1,9 @@
 //! Moves a job from its queue to a worker, and back or to its end.
+//!
+//! The worker that claims a job gets its lease, and a *liveness lock* that is freed if its process
+//! dies. A job is *lost* if that lock is free, its lease has lapsed or it has ignored a
+//! cancellation, and to *reap* it is to store it as ended. A queued job *pins* the versions that it
+//! reads, so that they are not pruned, and *watches* its inputs for later changes.
 
 use std::sync::atomic::Ordering;
 

@@ -1,7 +1,7 @@
 //! Answers a [`RecordQuery`].
 //!
-//! A query for certain external ids goes through the index of those. Any other walks the batches in
-//! the order of their commits, until it has found enough records.
+//! A query for certain external ids goes through the index of those. Any other walks the *batches*,
+//! each of which holds the records of one commit, in order, until it has found enough records.
 
 use plimsoll_contract::{JobId, Record, Timestamp};
 

@@ -2,7 +2,8 @@
 //!
 //! A job's records are stored as it writes them, but readers find records only through *batches*,
 //! and the job's commit adds its batch. Records that no job has written get a batch too, under a
-//! negative number in place of a job's id.
+//! negative number in place of a job's id. To *compact* a batch is to delete the records that it
+//! has made obsolete.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -127,7 +128,7 @@ impl Transaction<'_> {
 
     /// Publishes records as a batch that belongs to no job.
     pub(super) fn publish_without_job(&self, node: NodeId, records: &[Record]) -> Result<()> {
-        // Otherwise another account might choose the same number.
+        // Without this lock, another account might choose the same placeholder for the job's id.
         self.db.serialize_commit()?;
         let lowest: i64 = self.query_one(sql::SELECT_LOWEST_JOB, values![])?;
         let placeholder = JobId(lowest.min(0) - 1);
@@ -174,7 +175,8 @@ impl Transaction<'_> {
         // A reader's cursor is a batch's id. It would miss a batch that appeared after one with a
         // higher id, even one of another account.
         self.db.serialize_commit()?;
-        // A reader may also go by time, so that rises with each batch even if the clock does not.
+        // A reader may also go by time, so each batch gets a later time than the last, even if the
+        // clock has not advanced.
         let earliest_ms: Option<i64> = self.query_one(sql::SELECT_NEXT_BATCH_TIME, values![])?;
         let time_ms = self.now_ms().max(earliest_ms.unwrap_or(i64::MIN));
         self.execute(sql::INSERT_BATCH, values![node, job, time_ms])

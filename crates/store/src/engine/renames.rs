@@ -1,8 +1,9 @@
 //! Renames and drops nodes.
 //!
-//! All of a node's state hangs from its row's id, so a rename changes the name on that row, and the
-//! names inside the JSON of any node that mentions it. A name never loses its row: a dropped or
-//! vacated one keeps an empty dataset with a higher version, so its readers see a change.
+//! All of a node's state is keyed by the id of its row in `nodes`, so a rename changes the name on
+//! that row, and the names inside the JSON of any node that mentions it. A name never loses its
+//! row: a dropped or vacated one keeps an empty dataset with a higher version, so its readers see a
+//! change.
 
 use std::collections::BTreeSet;
 

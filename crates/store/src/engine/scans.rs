@@ -1,7 +1,9 @@
-//! Takes a historic scan from its queue, through one or more jobs, to its node's lock.
+//! Keeps the state of historic scans, from when one is queued until it ends.
 //!
 //! Only a node's newest scan can be *active*, which means queued or running. Only one scan of an
-//! account runs at a time.
+//! account runs at a time, and it may take several jobs. It *stages* its verdicts apart from the
+//! dataset, so that the check's sync can go on. At the end it takes the node's *lock*, which is the
+//! right to change the dataset.
 
 use std::collections::BTreeMap;
 
@@ -107,7 +109,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Returns a node's active scan, after reaping its job if that is lost.
+    /// Returns a node's active scan, after reaping its job, which is to end that job if its worker
+    /// has lost it.
     fn active_scan_after_reaping(&self, node: NodeId) -> Result<Option<Scan>> {
         let Some(scan) = self.active_scan(node)? else {
             return Ok(None);
@@ -155,7 +158,8 @@ impl Transaction<'_> {
                 )));
             }
         };
-        // The new job has pinned the same versions.
+        // The new job has pinned the same versions against pruning, so the earlier job's pins can
+        // go.
         if let Some(earlier_job) = self.latest_job_of_scan(id)? {
             self.unpin_inputs(earlier_job)?;
         }

@@ -48,7 +48,8 @@ impl SqlStore {
         let mut remaining = items;
         let mut previous_revision = None;
         loop {
-            // Only a backfill that gives way reads the revision, to notice other jobs.
+            // Only a backfill that gives way reads the account's revision. That changes when
+            // another job starts or ends.
             let revision = self.change_rows(|tx| {
                 let row = tx.renew_lease(lease)?;
                 if node_lock == NodeLock::Required {

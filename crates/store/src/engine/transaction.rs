@@ -19,8 +19,8 @@ pub(super) struct Transaction<'a> {
     pub(super) gone_holders: Option<&'a GoneHolders>,
 }
 
-/// A point in a change at which the simulation may pause a process or inject an error. It is not
-/// part of the stable interface.
+/// A point in a change at which the simulation tests may pause a process or inject an error. It is
+/// not part of the stable interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProbePoint {
     /// The transaction is about to begin.
@@ -59,8 +59,8 @@ impl SqlStore {
         self.transact(Access::Account(&self.account), Durability::Durable, work)
     }
 
-    /// Changes rows that no plan depends on, such as a job's pending rows or its log. That may
-    /// happen beside any other change.
+    /// Changes rows that no plan depends on, such as a job's pending rows or its log. Other changes
+    /// may run at the same time.
     pub(super) fn change_rows<T>(
         &self,
         work: impl FnOnce(&Transaction<'_>) -> Result<T>,

@@ -29,7 +29,7 @@ impl Transaction<'_> {
 
     pub(super) fn add_watches(&self, node: NodeId, job: &Job) -> Result<()> {
         let partition = self.partition_of_job(node, job)?;
-        // The dataset differs from the input where it is that of a check which gates the input.
+        // The watched dataset is either the input itself, or the verdicts of a check that gates it.
         for (dataset, input) in &job.spec.scope.watched {
             let dataset = self.find_or_create_node(dataset)?.id;
             let range = job.spec.scope.ranges.get(input);

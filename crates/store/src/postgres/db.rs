@@ -95,7 +95,8 @@ impl Db for Session {
         ))
     }
 
-    /// The server has no such check. It reports corruption as an error when it reads a page.
+    /// Finds nothing, since PostgreSQL has no integrity check. It reports corruption as an error
+    /// when it reads a page.
     fn check_integrity(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

@@ -2,6 +2,9 @@
 //!
 //! Each round trip costs much, so each method runs a statement or two, however many keys it has. In
 //! every statement `$1` is the node and `$2` is the version.
+//!
+//! Each write of a key adds a row under the version that made it. A null `row` is a *tombstone*,
+//! which marks a deletion, and `part` is the id of the row's partition.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,7 +18,8 @@ use crate::db::{
 };
 use crate::{DatabaseError, FeedPosition, KeyLocation};
 
-/// The condition that a row was written by the version, in the form of `entities_by_version`.
+/// The condition that a row was written by the version, written so that the index
+/// `entities_by_version` serves it.
 const IS_OF_VERSION: &str = "(node << 32) + version = ($1::bigint << 32) + $2::bigint";
 
 /// A table `asked` of the keys `$3`, each with its ordinal `n`.

@@ -29,7 +29,7 @@ pub(crate) struct Postgres {
     /// Lets only one of this store's sessions wait for the account's lock. If several waited and
     /// the process were then frozen, each in turn would hold the lock until its timeout.
     account_lock_queue: Mutex<()>,
-    /// It is taken at the first claim, and serves all of this store's leases.
+    /// The lock is taken when the first job is claimed, and serves all of this store's leases.
     liveness_lock: Mutex<Option<LivenessLock>>,
 }
 

@@ -22,11 +22,12 @@ use super::{PostgresUrl, pool};
 use crate::db::{Access, Db, DbError, Result, values};
 use crate::{DatabaseError, StoreError};
 
-/// Makes the settings of a transaction, with the quoted schema as `$1`.
+/// Configures a transaction, with the quoted schema as `$1`.
 ///
-/// The first group leaves the planner no choice, since each statement is written for one index and
-/// statistics are never fresh just after a load. The second group makes the server free the locks
-/// of a process that is frozen within a transaction, or whose machine is lost.
+/// The settings up to `plan_cache_mode` leave the query planner no choice, since each statement is
+/// written for one index and statistics are never fresh just after a load. The timeouts and
+/// keepalives make the server free the locks of a process that is frozen within a transaction, or
+/// whose machine is lost.
 ///
 /// The settings end with the transaction, since a pooler may give the connection to another
 /// program next.
@@ -51,8 +52,8 @@ const CONFIGURE_TRANSACTION: &str = "
            set_config('tcp_keepalives_count', '3', true),
            set_config('tcp_user_timeout', '11000', true)";
 
-/// Makes the settings of a session that holds a liveness lock. It stays idle for good, and must end
-/// soon after its machine is lost.
+/// Configures a session that holds a liveness lock, which shows that this process is alive. The
+/// session stays idle for good, and must end soon after its machine is lost.
 const CONFIGURE_LIVENESS_SESSION: &str = "
     SET idle_session_timeout = 0;
     SET tcp_user_timeout = 11000;

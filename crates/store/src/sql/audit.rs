@@ -29,7 +29,8 @@ statements! {
             HAVING count(*) > 1
         ), false)";
 
-    /// Rows may lie one version above the published one, but only while a job holds the lock.
+    /// Rows may lie one version above the published one, but only while an active job holds the
+    /// node's lock.
     NODES_WITH_ORPHANED_ROWS = "
         SELECT account, name FROM nodes
         WHERE EXISTS (

@@ -1,4 +1,7 @@
 //! The statements that all databases share for replacing one store with a copy of another.
+//!
+//! The column `shelf` is a document's collection. The table `reads` holds dependencies, and its
+//! column `reader` is the key of a row.
 
 statements! {
     IS_STORE_EMPTY = "

@@ -1,4 +1,8 @@
 //! The statements on the versions and indexes of datasets that all databases share.
+//!
+//! In `indexes`, `place` is the position of the indexed column, and `version` and `entity` say how
+//! far the index has come. A *posting* pairs the hash of a cell (`value`) with the id of a stored
+//! row (`entity`) in one index (`idx`).
 
 statements! {
     /// Selects a node's id, and the oldest and newest versions that can be read.

@@ -2,6 +2,10 @@
 //!
 //! They differ in how they steer the query planner, lock a row, take a list as a parameter, or
 //! insert many rows. A statement's results and parameters are the same in every dialect.
+//!
+//! A number in parentheses is that of a parameter. The terms are explained in the engine:
+//! *revision* in `nodes`, *watch* and *stamp* in `watches`, *posting* in `indexes`, and *batch* in
+//! `records`.
 
 /// Declares the struct, with a method that lists its fields for the tests.
 macro_rules! dialect {
@@ -111,7 +115,8 @@ dialect! {
     /// name (8) is null, up to a limit (9). Parameters 1 to 3 are as in `select_records_in_batch`.
     select_records_by_external_id,
     /// Selects the job and id of each record that the batch of a job (1) makes obsolete: the
-    /// earlier versions of its records, and those of its records that only close another.
+    /// earlier versions of its records, and those of its records that only say that something is
+    /// over.
     select_obsolete_records,
     /// Deletes the records of a job (1) with a list of ids (2).
     delete_records,

@@ -1,4 +1,7 @@
 //! The statements on a node's row that all databases share.
+//!
+//! The columns `sync`, `deployed` and `agenda` hold JSON: how a check's sync was set up, which
+//! rules were deployed to it, and what is asked of the node, such as a pause or a backfill.
 
 /// The columns from which the engine's `NodeRow` is read.
 macro_rules! node_columns {

@@ -1,4 +1,8 @@
 //! The statements on partitions, and on the watches of their builds, that all databases share.
+//!
+//! A *build* records what the job that last computed a partition has read. A *watch* is a job's
+//! entry on a dataset that it has read, which records the first later change. Its column `part` is
+//! the partition that the job builds, or 0.
 
 statements! {
     SELECT_ID = "SELECT id FROM partitions WHERE node = $1 AND starts = $2 AND ends = $3";
@@ -20,7 +24,8 @@ statements! {
         WHERE node = $1
         ORDER BY starts";
 
-    /// Adds to a partition's size. `$2` is stored if the partition has never had entities.
+    /// Adds to a partition's size. `since` is when it first had entities, so it is set to the time
+    /// `$2` only once.
     GROW = "
         UPDATE partitions SET len = len + $1, since = coalesce(since, $2) WHERE id = $3
         RETURNING starts, ends";

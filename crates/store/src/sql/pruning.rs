@@ -1,4 +1,6 @@
 //! The statements that pin versions and prune history, which all databases share.
+//!
+//! A job *pins* each version that it reads. A pinned version and all later ones are kept.
 
 statements! {
     /// Pins, for the job `$1`, the version `$2` of the dataset with the name `$4`.

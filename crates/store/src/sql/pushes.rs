@@ -1,4 +1,7 @@
 //! The statements on pushes that all databases share. The column `place` is a push's position.
+//!
+//! A *push* is a body of rows that a sender has posted to a source. It waits in the node's *inbox*,
+//! where its position is the number of bytes up to its end.
 
 statements! {
     /// Selects the first and last positions in a node's inbox. Both are 0 if it is empty.

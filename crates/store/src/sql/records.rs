@@ -1,4 +1,8 @@
 //! The statements on records and their batches that all databases share.
+//!
+//! A *batch* publishes the records of one commit. To *compact* it is to delete the records that it
+//! has made obsolete. The column `closes` is `Record::is_closing`, and `owns_id` is
+//! `Record::replaces_by_id`.
 
 /// The columns, of `records AS old`, from which the engine reads a stored record.
 macro_rules! record_columns {
@@ -10,7 +14,7 @@ pub(crate) use record_columns;
 
 /// The condition that the record `new` is a later version of the record `old`.
 ///
-/// The two must have the same stream, space and external id. If `new` owns that id, it replaces a
+/// The two must have the same stream, space and external id. If `new` has `owns_id`, it replaces a
 /// record of any node in its account. Otherwise it replaces only a record of the same node and
 /// subject.
 macro_rules! new_replaces_old {
@@ -47,8 +51,8 @@ statements! {
         SELECT coalesce((SELECT id FROM batches WHERE at < $1 ORDER BY at DESC LIMIT 1), 0),
                (SELECT coalesce(max(id), 0) FROM batches)";
 
-    /// Selects the job of a node's oldest uncompacted batch, if that is no newer than the second
-    /// of the time `$2`, and the node has more than `$3` uncompacted batches.
+    /// Selects the job of a node's oldest uncompacted batch, if that is no newer than the time `$2`
+    /// in whole seconds, and the node has more than `$3` uncompacted batches.
     SELECT_BATCH_TO_COMPACT = "
         SELECT job
         FROM (

@@ -1,4 +1,7 @@
 //! The statements on historic scans that all databases share.
+//!
+//! The column `record` holds the scan as JSON, and `waiting` says that its job waits for the node's
+//! lock. The table `staged` holds the verdicts that an active scan has made so far.
 
 statements! {
     /// Selects every scan of an account, with its node's name.

@@ -96,7 +96,7 @@ impl Db for Connection {
         execute_for_each(self, sql, rows)
     }
 
-    /// The one write lock already puts all commits in order.
+    /// Does nothing, since the one write lock already puts all commits in order.
     fn serialize_commit(&self) -> Result<()> {
         Ok(())
     }
@@ -122,7 +122,8 @@ impl Db for Connection {
         execute_for_each(self, &statements::load_table(table), rows)
     }
 
-    /// SQLite does that by itself. The tables whose ids must never repeat have `AUTOINCREMENT`.
+    /// Does nothing, since SQLite skips used ids by itself. The tables whose ids must never repeat
+    /// have `AUTOINCREMENT`.
     fn skip_used_ids(&self, _table: &Table) -> Result<()> {
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! Stores the rows of datasets in SQLite.
 //!
 //! A call to SQLite costs little, so these methods run one small statement for each key.
+//!
+//! Each write of a key adds a row under the version that made it. A null `row` is a *tombstone*,
+//! which marks a deletion, and `part` is the id of the row's partition.
 
 use std::collections::BTreeMap;
 

@@ -43,7 +43,8 @@ pub trait NodeStore: Send + Sync {
     /// [`StoreError::NameInUse`] if `new` has state and `old` has none.
     fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError>;
 
-    /// Deletes all of a node's state, and publishes `retractions` in place of its records.
+    /// Deletes all of a node's state, and publishes `retractions`, which withdraw its records, in
+    /// their place.
     ///
     /// # Errors
     /// Fails with [`StoreError::InUse`] while a job writes or reads the node.

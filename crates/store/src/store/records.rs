@@ -40,7 +40,7 @@ pub struct RecordQuery {
     pub history: bool,
     /// Selects only records of this stream.
     pub stream: Option<String>,
-    /// Selects only records of this container.
+    /// Selects only records of this container, which is the name of a kind of record.
     pub container: Option<String>,
     /// Selects only records with one of these ids. An empty list selects any id.
     pub external_ids: Vec<String>,

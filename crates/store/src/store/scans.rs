@@ -39,8 +39,8 @@ pub trait ScanQueue: Send + Sync {
         limit: u32,
     ) -> Result<Vec<(String, Row)>, StoreError>;
 
-    /// Gives the node's lock to a scan's job. Returns the job, with its base version and its
-    /// inputs moved on to where the sync has come.
+    /// Gives the node's lock to a scan's job. Returns the job, with its base version and its inputs
+    /// advanced to those that the sync has reached.
     ///
     /// Returns `None` while a job of the sync holds the lock. The sync then starts no further job,
     /// so a later call will succeed.

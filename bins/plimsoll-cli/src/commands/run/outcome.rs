@@ -1,4 +1,8 @@
 //! Prints what a run did. Every command that runs jobs ends with this.
+//!
+//! A node is *unsettled* if the run ended with work left for it, and *departed* if it has left the
+//! project file while its state is still stored. A *shortfall* is data that a node lacks although
+//! nothing is due for it.
 
 use std::io::{self, Write};
 
@@ -35,7 +39,8 @@ pub(crate) fn print_run(
     Ok(Exit::success_if(run.is_success()))
 }
 
-/// Writes a row for each job, and then one for each node that is stopped or has failed earlier.
+/// Writes a row for each job, and then one for each node that could not run, or whose failure in an
+/// earlier run still stands.
 pub(crate) fn write_job_table(run: &FinishedRun, out: &mut Output) -> io::Result<()> {
     let mut table = Table::new(out, &["node", "status", "read", "written", "time"]);
     for job in &run.report().jobs {

@@ -46,8 +46,9 @@ fn write_table(report: &PlanReport, out: &mut Output) -> io::Result<()> {
     table.finish()
 }
 
-/// Writes a line for each node whose inputs have changes that it ignores, with the command that
-/// takes them in. The entries of one node are next to each other, in order of their partitions.
+/// Writes a line for each node whose inputs have changes that the invalidation rule `never`
+/// ignores, with the command that applies them. The entries of one node are next to each other, in
+/// order of their partitions.
 fn write_ignored_changes(ignored: &[PlanEntry], out: &mut Output) -> io::Result<()> {
     for entries in ignored.chunk_by(|a, b| a.node == b.node) {
         let node = &entries[0].node;

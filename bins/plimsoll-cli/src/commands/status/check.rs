@@ -99,6 +99,7 @@ fn write_scan_progress(progress: &Progress, out: &mut Output) -> io::Result<()> 
     }
     write_field("partitions", &partitions, out)?;
 
+    // The baseline is the step of a scan that indexes the edges, for rules that count them.
     let Some(baseline) = &progress.baseline else {
         return write_field("baseline", "not needed: no edge rules", out);
     };
@@ -151,7 +152,8 @@ fn write_rate_table(header: &[&str], rates: &[PassRate], out: &mut Output) -> io
     table.finish()
 }
 
-/// A rule that is only about the dataset as a whole has a word in place of a percentage.
+/// Returns the pass rate as a percentage, or a word such as `passes` for a rule that is only about
+/// the dataset as a whole.
 fn describe_result(rate: &PassRate) -> String {
     match (rate.whole_dataset, rate.pass_rate) {
         (Some(result), None) => format!("{result:?}").to_lowercase(),

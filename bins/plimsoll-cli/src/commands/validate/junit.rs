@@ -104,7 +104,8 @@ fn write_results(
     Ok(())
 }
 
-/// XML cannot hold most control characters, U+FFFE or U+FFFF at all, so those are replaced.
+/// Escapes text for XML. XML cannot hold most control characters, U+FFFE or U+FFFF at all, so those
+/// are replaced.
 fn escape_xml(text: &str) -> String {
     printable(text)
         .replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")

@@ -235,7 +235,8 @@ impl<'a> DbtTest<'a> {
         Some(Translation::built_in(format!("unique: {columns}")))
     }
 
-    /// Under a column, dbt puts the column's name before the expression, as in `>= 0`.
+    /// Translates `expression_is_true`. Under a column, dbt puts the column's name before the
+    /// expression, as in `>= 0`.
     fn expression_is_true(&self, table: &TableProfile) -> Option<Translation> {
         let expression = self.text("expression")?;
         let failure_condition = match self.tested_column(table) {

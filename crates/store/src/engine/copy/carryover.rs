@@ -10,12 +10,13 @@ use crate::db::{NodeId, Result, ResultRow, Value, values};
 use crate::engine::transaction::Transaction;
 use crate::sql::copy as sql;
 
-/// The collections whose documents come from the replaced store alone. So a revoked token stays
-/// revoked, and a notification is neither sent twice nor given the number of another.
+/// The collections of documents (small JSON values) that come from the replaced store alone. So a
+/// revoked token stays revoked, and a notification is neither sent twice nor given the number of
+/// another.
 const KEPT_COLLECTIONS: [&str; 4] = ["tokens", "incidents", "notices", "outbox"];
 
-/// The collections whose documents come from both stores. An account is locked, and a replication
-/// slot may exist, if either store says so.
+/// The collections whose documents come from both stores. An account requires tokens, and a
+/// replication slot may exist, if either store says so.
 const MERGED_COLLECTIONS: [&str; 2] = ["access", "resources"];
 
 /// Stands for the job of a dependency that a restore has added. It is older than any real job.
@@ -76,7 +77,7 @@ impl Carryover {
         })
     }
 
-    /// Writes it into the store, after its tables have been replaced.
+    /// Writes what is carried over into the store, after its tables have been replaced.
     pub(super) fn write(self, tx: &Transaction<'_>) -> Result<()> {
         for account in &self.accounts {
             for collection in KEPT_COLLECTIONS {
@@ -127,8 +128,9 @@ impl Sender {
     fn order_resend(&self, tx: &Transaction<'_>) -> Result<()> {
         let node = tx.find_or_create_node(&self.name)?.id;
 
-        // The keys that were uncertain in the backup still are. But they are stored under a
-        // dependency key that the order to resend makes outdated, so they are stored again.
+        // A key is uncertain if a failed job may have sent it, and those of the backup still are.
+        // But they are stored under a dependency key that the order to resend makes obsolete, so
+        // they are stored again.
         let uncertain_keys: Vec<String> =
             tx.query_all(sql::SELECT_UNCERTAIN_KEYS, values![node])?;
         let marker = DependencyKey::sent_before_restore();
