@@ -3,6 +3,10 @@
 //! The store updates a node's [`Agenda`] on three events: an operator gives an order
 //! ([`Agenda::apply`]), a job is queued ([`Agenda::job_queued`]), and a job ends
 //! ([`Agenda::job_ended`]). A program that keeps the state itself must do the same.
+//!
+//! A backfill is loaded in *parts*, each of which is one window of time and one job. A *tick* is a
+//! time at which the node's schedule fires. A *push* is a batch of entities that someone has sent
+//! to the node, which waits until a job consumes it.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +40,7 @@ pub struct Agenda {
     /// When the node's first job was queued. An interval schedule counts from here, even after its
     /// length is changed.
     pub anchor: Option<Timestamp>,
-    /// The last job to end that was neither a backfill nor an order.
+    /// The last job to end that was an update or a historic scan.
     #[serde(rename = "updated")]
     pub last_update: Option<LastUpdate>,
     /// The parts that a backfill has still to load, oldest first.
@@ -69,7 +73,8 @@ pub struct Agenda {
     /// The failures whose work has not succeeded since.
     #[serde(rename = "failing")]
     pub failures: Vec<Failure>,
-    /// For a check, when its verdicts last flipped. It is kept only while a reader needs it.
+    /// For a check, when a row last went from passing to failing, or back. It is kept only while a
+    /// node downstream needs it.
     pub flips: Option<Flips>,
     /// The names that the node had before it was renamed, oldest first.
     pub former_names: Vec<String>,
@@ -93,7 +98,8 @@ pub enum Control {
     ForgetBackfill(Window),
     /// Forget the datasets that the node has reported to depend on.
     ForgetLineage,
-    /// Forget what the node has sent, since the receiver may have had more than the store knows.
+    /// Make a destination send everything again, since the receiver may have been sent more than
+    /// the store has on record.
     Resend,
     /// Let the next job make this many deletions, for which it was [held](crate::ErrorCode::Held).
     Confirm(u64),
@@ -272,7 +278,7 @@ fn completeness_reached_by(job: &Job) -> Option<Completeness> {
     }
 }
 
-/// A node's last job that was neither a backfill nor an order. It is stored as a pair.
+/// A node's last job that was an update or a historic scan. It is stored as a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(JobId, Timestamp)", into = "(JobId, Timestamp)")]
 pub struct LastUpdate {
@@ -301,7 +307,8 @@ impl From<LastUpdate> for (JobId, Timestamp) {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Lineage {
-    /// The digest of the node's options and rules at the time. Under others the list is ignored.
+    /// The digest of the node's options and rules at the time. Once those change, `reads` is
+    /// ignored.
     pub logic: Digest,
     /// The names of the datasets.
     pub reads: Vec<String>,

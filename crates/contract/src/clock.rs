@@ -29,7 +29,8 @@ impl<F: Fn() -> Timestamp + Send + Sync> Clock for F {
 pub struct ClockReading {
     /// The time that the job was given.
     pub at: Timestamp,
-    /// If the job used only a coarse part of that time, such as its date, when that part changes.
+    /// When the result goes out of date, if the job used only a coarse part of the time. For a job
+    /// that used only the date, this is the next midnight.
     pub holds_until: Option<Timestamp>,
 }
 

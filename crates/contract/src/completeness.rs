@@ -11,8 +11,8 @@ type TimesByOrigin = BTreeMap<String, Option<Timestamp>>;
 
 /// For each origin of a dataset, the time through which the dataset reflects all of its data.
 ///
-/// An *origin* is a source upstream, or a node for which none of its inputs count. An origin that
-/// has no time yet is less complete than any other. Clones are cheap.
+/// An *origin* is a source upstream, or a node that inherits no completeness from its inputs. An
+/// origin that has no time yet is less complete than any other. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "TimesByOrigin", into = "TimesByOrigin")]
 pub struct Completeness(Arc<TimesByOrigin>);
@@ -49,7 +49,8 @@ impl Completeness {
         self.0.get(origin).copied().flatten()
     }
 
-    /// Returns the completeness of a node that reads both: every origin, at its earlier time.
+    /// Returns the completeness of a node that reads both datasets. It has the origins of both, and
+    /// an origin that they share has the earlier of its two times.
     pub fn merge_earliest(mut self, other: &Self) -> Self {
         if self.is_empty() || Arc::ptr_eq(&self.0, &other.0) {
             return other.clone();

@@ -28,8 +28,8 @@ impl DependencyKey {
         Self(i64::from_le_bytes(prefix))
     }
 
-    /// Returns the key under which a restore records each entity that a destination had sent, or
-    /// may have sent, from the store that was replaced.
+    /// Returns the key that marks the entities that a destination had sent, or may have sent,
+    /// before its store was replaced by a backup.
     pub fn sent_before_restore() -> Self {
         Self::from_parts(&["sent before a restore"])
     }
@@ -37,7 +37,7 @@ impl DependencyKey {
 
 /// The dependencies of earlier jobs that a commit removes.
 ///
-/// The committing job has already recorded again those of them that still hold.
+/// Any of them that still holds has already been recorded again by the committing job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ObsoleteDependencies {
@@ -49,9 +49,10 @@ pub enum ObsoleteDependencies {
         /// The keys on which every earlier dependency is removed.
         dependency_keys: Vec<DependencyKey>,
         /// The entities whose earlier dependencies are removed. Those are scattered through the
-        /// store, so they stay until a commit sweeps.
+        /// store, so they are only removed by a commit that sets `sweep`.
         entity_keys: Vec<String>,
-        /// Whether this commit sweeps, which is to go through all of the node's dependencies.
+        /// Whether this commit goes through all of the node's dependencies, to remove the obsolete
+        /// ones.
         sweep: bool,
     },
     /// Every dependency that was recorded before this job is removed.

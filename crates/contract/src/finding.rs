@@ -1,4 +1,6 @@
 //! One result of validating an entity, and an operator's acceptance of it.
+//!
+//! *Store format 1* is the first version of the store's format, whose data can still be read.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,13 +34,14 @@ pub struct Finding {
     pub value_text: Option<String>,
     /// The shape that declares the rule.
     pub shape: String,
-    /// That shape's IRI. For a blank shape, it is the IRI of the shape whose target led to it.
+    /// That shape's IRI. For a shape that is a blank node, it is the IRI of the shape whose target
+    /// led to it.
     pub named_shape: Option<String>,
     /// What is wrong, in words.
     pub message: String,
     /// The start of the job that first reported the finding.
     pub first_seen: Timestamp,
-    /// The acceptance, while the finding is part of a baseline.
+    /// The acceptance, if an operator has accepted this violation.
     pub accepted: Option<Acceptance>,
     /// The values and the rule that the acceptance was given for, in a form that only the check
     /// reads. A finding from store format 1 lacks it.
@@ -65,7 +68,8 @@ impl Finding {
 
     /// Returns the fields that are equal when two jobs report the same problem.
     ///
-    /// The shape is not among them, since a blank shape's label changes when its file is edited.
+    /// The shape is not among them, since the label of a shape that is a blank node changes when
+    /// its file is edited.
     pub fn identity(&self) -> [Option<&str>; 6] {
         [
             Some(self.rule.as_str()),

@@ -1,8 +1,8 @@
 //! Remembers when a check's verdicts last flipped.
 //!
 //! A verdict *flips* when a row that the check had validated before goes from passing to failing,
-//! or back. A row that is new, or deleted, has no flip. An invalidation policy may ignore rows that
-//! come and go, but a flip always makes the reader behind a gate due.
+//! or back. A row that is new, or deleted, has no flip. A node that reads through a gate may be set
+//! to ignore rows that come and go, but a flip always makes it due.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -96,9 +96,9 @@ pub enum Cause {
     /// The node's external data had changed, or was due to be polled. This displays as `look`.
     #[serde(rename = "look")]
     Poll,
-    /// Entities had been pushed to the node, the first of them at this time.
+    /// Entities had been sent (pushed) to the node, the first of them at this time.
     Push(Timestamp),
-    /// The node's schedule had a tick at this time.
+    /// The node's schedule fired at this time.
     Schedule(Timestamp),
     /// Someone asked for a run at this time.
     Request(Timestamp),

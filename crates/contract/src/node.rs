@@ -36,7 +36,8 @@ pub struct NodeState {
     pub partition_sizes: Vec<PartitionSize>,
     /// For a node that runs once for each partition, those that it has built, oldest first.
     pub builds: Vec<PartitionBuild>,
-    /// For any other node, the changes to its watched inputs since its last success.
+    /// For any other node, the changes to its inputs since its last success. Only the inputs in
+    /// `Scope::watched` are tracked.
     pub pending_changes: Vec<PendingChange>,
 }
 
@@ -75,12 +76,14 @@ impl NodeState {
         errors.filter_map(JobError::held_deletions).max()
     }
 
-    /// Whether dropping the node would lose anything: the results of a job, or pushes that wait.
+    /// Whether dropping the node would lose anything: the results of a job, or pushed entities that
+    /// no job has consumed yet.
     pub fn has_data(&self) -> bool {
         self.last_success.is_some() || self.agenda.oldest_push_at.is_some()
     }
 
-    /// Returns what the node was at its last success. A job from store format 1 does not say.
+    /// Returns the node's signature at its last success. A job that was stored in the first version
+    /// of the store's format has none.
     pub fn signature(&self) -> Option<&NodeSignature> {
         self.last_success
             .as_ref()?

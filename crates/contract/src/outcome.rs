@@ -90,7 +90,8 @@ pub struct Validity {
 #[non_exhaustive]
 pub struct SourceCoverage {
     /// The time through which the job has read. Its new entities are as of then. The runtime sets
-    /// it to the job's start less the settling lag, unless the handler gives an earlier time.
+    /// it to the job's start less the source's settling lag (the time allowed for late data to
+    /// arrive), unless the handler gives an earlier time.
     pub as_of: Option<Timestamp>,
     /// Whether the job left something out, so that the source is no more complete than before.
     pub is_partial: bool,
@@ -106,8 +107,8 @@ pub struct CommitEffects {
     /// The datasets that the job found itself to depend on, if it reports them. They are stored
     /// with the node.
     pub lineage: Option<Lineage>,
-    /// The sequence number of the last push that the job consumed. The commit removes that push
-    /// and all before it.
+    /// The sequence number of the last push (a batch of entities sent to the node) that the job
+    /// consumed. The commit removes that push and all before it.
     pub last_consumed_push: Option<u64>,
     /// The dependencies of earlier jobs that the commit removes.
     pub obsolete_dependencies: ObsoleteDependencies,
@@ -133,13 +134,13 @@ pub struct Bookkeeping {
     /// The deletions that `confirm` or `max_deletions` allowed past the circuit breaker's default
     /// limit.
     pub approved_deletions: u64,
-    /// For a check, the partitions in which it flipped a verdict, if a reader needs to know. They
-    /// are stored with the node, not with the job.
+    /// For a check, the partitions in which a row went from passing to failing or back, if a node
+    /// downstream needs to know. They are stored with the node, not with the job.
     pub flipped_partitions: Option<FlippedPartitions>,
     /// For a partition's job, the types that it inferred from that partition alone, each with its
     /// column's index. They are stored with the partition's build, not with the job.
     pub inferred_types: Vec<(usize, ColumnType)>,
-    /// What the node is, so that it can be recognised under another name.
+    /// The signature by which the node can be recognised under another name.
     pub signature: Option<NodeSignature>,
 }
 

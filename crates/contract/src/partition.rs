@@ -18,13 +18,14 @@ pub struct Partition {
     pub name: String,
     /// The period that the partition covers.
     pub window: Window,
-    /// The grain and the zone, such as `day in UTC`. Partitions that were built under another
-    /// calendar do not count as built.
+    /// The length of a partition and the time zone, such as `day in UTC`. Partitions that were
+    /// built under another calendar do not count as built.
     pub calendar: String,
     /// Why this build will not be final, if it will not. The partition is built again when that
     /// reason is gone.
     pub provisional: Option<Provisional>,
-    /// Whether the job only removes the partition, because a new store would not build it.
+    /// Whether the job only removes the partition, because its inputs lack the rows for it or
+    /// the node's `start` has moved past it.
     pub is_vacant: bool,
 }
 
@@ -86,8 +87,8 @@ pub struct PartitionBuild {
     /// The time that the job was given, if the partition's rows depend on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock: Option<ClockReading>,
-    /// The types that the job inferred from this partition alone, each with its column's index. A
-    /// build from store format 1 does not say.
+    /// The types that the job inferred from this partition alone, each with its column's index. It
+    /// is `None` for a build that was stored in the first version of the store's format.
     #[serde(default)]
     pub inferred_types: Option<Vec<(usize, ColumnType)>>,
     /// The changes to the inputs since the build. The store keeps them separately.

@@ -21,8 +21,8 @@ pub struct Record {
     pub container: String,
     /// The record's values, keyed by property.
     pub properties: Map<String, Value>,
-    /// Whether the record only says that something is over. The store then prunes it in time, even
-    /// if it is the latest version.
+    /// Whether the record only says that something is over, such as a row's findings. The store
+    /// then prunes it eventually, even if it is the latest version.
     #[serde(rename = "closes")]
     pub is_closing: bool,
     /// Whether the record replaces every record with its id. Otherwise it replaces only those that

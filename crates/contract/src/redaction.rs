@@ -12,11 +12,11 @@ use percent_encoding::percent_decode_str;
 
 use crate::CredentialName;
 
-/// A value of this length is masked wherever it stands. A shorter one may be part of a word by
-/// chance, so it is masked only as a whole word.
+/// A value of at least this length is masked wherever it occurs. A shorter one may be part of a
+/// word by chance, so it is masked only as a whole word.
 const DISTINCT_LENGTH: usize = 6;
-/// A shorter value is masked only if it is known to be a credential, since it is more likely a
-/// count or a switch.
+/// A value shorter than this is masked only if it is known to be a credential, since it is more
+/// likely a count or a switch.
 const SHORTEST_VALUE: usize = 4;
 /// A credential whose text was cut off is masked if this many characters of it are left.
 const SHORTEST_PREFIX: usize = 6;
@@ -56,8 +56,8 @@ impl Redactor {
         let mut redactor = Self::default();
         for (name, value) in variables {
             let mask = format!("${{{name}}}");
-            // A log holds the lines of a value one by one. A short line among several is a
-            // bracket or the like.
+            // A value of several lines is logged line by line, so each line is a secret. Its short
+            // lines are left out, since they are only brackets or the like.
             let is_single_line = value.lines().count() == 1;
             for line in value.lines().map(str::trim) {
                 if is_single_line || line.len() >= DISTINCT_LENGTH {
@@ -184,7 +184,7 @@ impl Secret {
         }
 
         let end = *ends.last()?;
-        // A known credential counts as distinct when it is one character shorter.
+        // A known credential may be one character short of `DISTINCT_LENGTH`.
         let is_distinct = self.value.len() + usize::from(self.is_credential) >= DISTINCT_LENGTH;
         let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
         let stands_alone =
@@ -209,7 +209,7 @@ fn match_lengths(text: &str, wanted: char) -> impl Iterator<Item = usize> {
     let doubled = plain
         .filter(|_| matches!(wanted, '"' | '\''))
         .and_then(|rest| rest.strip_prefix(wanted));
-    // A form has `+` for a space, and that may be encoded in its turn.
+    // Form encoding writes a space as `+`, which may itself be percent-encoded.
     let in_form = match wanted {
         ' ' => text
             .strip_prefix('+')

@@ -120,13 +120,13 @@ impl Rename<'_> {
     }
 }
 
-/// What a node was when it last succeeded.
+/// Identifies a node without its name, as it was when it last succeeded.
 ///
 /// It is all that is known of a node that has left the project file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NodeSignature {
-    /// The key that names the node's handler, such as `source`.
+    /// The key that names the node's handler in the project file, such as `source`.
     pub kind: String,
     /// The digest of something that only one node can have, such as a `listener_id` or the file
     /// that the node writes.

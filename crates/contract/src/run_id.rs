@@ -1,4 +1,8 @@
 //! The `job_run_id` that a check's records carry, in the format of `cognite-data-quality`.
+//!
+//! `cognite-data-quality` is Cognite's Python package, whose set-ups Plimsoll can run. A *view* is
+//! the type of instance that a check validates. A sync's *payload* is what the scan before it
+//! handed over: see `SyncPayload`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JobError, Timestamp};
 
-/// Identifies one historic scan. The scan's partitions, its baseline and its sync all share the id.
+/// Identifies one historic scan. All parts of the scan, and the sync that follows it, share the id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobRunId(String);
 
@@ -39,7 +43,8 @@ impl JobRunId {
         ))
     }
 
-    /// Whether this is an `hq_*` id, which names an entry of the historic queue and not a run.
+    /// Whether this is an `hq_*` id, which names an entry of the queue of historic scans and not a
+    /// run.
     pub fn is_legacy(&self) -> bool {
         self.0.starts_with("hq_")
     }

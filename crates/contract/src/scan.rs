@@ -23,7 +23,7 @@ pub struct Scan {
     pub status: ScanStatus,
     /// When the scan was queued.
     pub created_at: Timestamp,
-    /// What the scan's first job fixed, once that job has started.
+    /// The scan's first job and the versions that it reads, once that job has started.
     pub start: Option<ScanStart>,
     /// When the scan completed, failed or was superseded.
     pub ended_at: Option<Timestamp>,
@@ -83,7 +83,7 @@ impl ScanTarget {
     }
 }
 
-/// What a scan's first job fixed for the jobs that resume the scan.
+/// A scan's first job and the versions that it read. A job that resumes the scan reads the same.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScanStart {
@@ -170,7 +170,8 @@ pub struct Deployment {
     pub version: String,
     /// The digest of the rules.
     pub rules: Digest,
-    /// The digest of the logic that was forced into use without a scan. The next scan clears it.
+    /// The digest of the check's logic, if the deployment was forced: the existing verdicts then
+    /// count for that logic without a new scan. The next scan clears it.
     pub forced: Option<Digest>,
 }
 

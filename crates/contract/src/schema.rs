@@ -133,7 +133,8 @@ pub struct ColumnGap {
     /// The first few keys of those rows. A key is removed when its row is replaced or deleted, and
     /// the gap is closed when none is left.
     pub keys: BTreeSet<String>,
-    /// The fields that records have in place of the column. It is empty if the table has a header.
+    /// The fields that those rows have in place of the column, which may be its new name. It is
+    /// empty if the table has a header.
     #[serde(rename = "stand_ins")]
     pub replacement_fields: BTreeSet<String>,
     /// The start of the window that the table was fetched for, if it was fetched for one.

@@ -1,8 +1,9 @@
 //! Which part of its inputs a job reads.
 //!
 //! A job reads less than everything if it builds one partition, or if an input *holds rows back*
-//! until its data is complete. All the entities of a version are as of one time, so holding back is
-//! by version: an input's *released version* is the last whose entities are let through.
+//! until its data is complete. All the entities of a version reflect their source as of one time,
+//! so whole versions are held back: an input's *released version* is the last whose entities are
+//! let through.
 
 use std::collections::BTreeMap;
 

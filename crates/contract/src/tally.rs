@@ -2,6 +2,8 @@
 //!
 //! Gates and status reports read these counts, and not the verdicts. Each job of the check updates
 //! them for the verdicts that it changes, and stores them in its outcome.
+//!
+//! *Store format 1* is the first version of the store's format, whose data can still be read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +28,8 @@ pub struct Tally {
     /// The failing rows that are malformed. They could belong to any partition.
     #[serde(rename = "malformed")]
     pub failing_malformed: u64,
-    /// The unaccepted violations by the dataset as a whole, such as of a rule on its row count.
+    /// The unaccepted violations of rules on the dataset as a whole, such as a rule on its row
+    /// count.
     #[serde(rename = "whole")]
     pub dataset_violations: u64,
     /// The row count that a change in volume is measured against.
@@ -64,8 +67,8 @@ pub struct Tally {
     /// The rules that those violations were accepted under, in a form that only the check reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_under: Option<serde_json::Value>,
-    /// The rules of which the dataset as a whole has a finding, each with its dimension. They also
-    /// count in [`by_rule`](Self::by_rule), as one entity each.
+    /// The rules that have a finding about the dataset as a whole, each with its dimension. They
+    /// also count in [`by_rule`](Self::by_rule), as one entity each.
     #[serde(rename = "whole_rules", skip_serializing_if = "BTreeMap::is_empty")]
     pub dataset_rules: BTreeMap<String, Option<String>>,
 }

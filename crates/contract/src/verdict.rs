@@ -113,7 +113,8 @@ impl Verdict {
         let mut record_id_parts =
             RecordIdParts::new(text_in(RULE_SET_COLUMN), text_in(SPACE_COLUMN));
         record_id_parts.suffix = row.cell(SUFFIX_COLUMN).map(String::from);
-        // An unreadable start counts as no partition. A gate holds such a row against every one.
+        // An unreadable start counts as no partition. A gate then counts the row against every
+        // partition.
         let partition = row
             .cell(PARTITION_COLUMN)
             .and_then(|start| start.parse().ok());

@@ -1,4 +1,7 @@
 //! Collects the triples of documents, and then indexes them all at once.
+//!
+//! *Background* triples, such as those of an ontology, can be looked up like any others, but make
+//! no node a target of validation.
 
 use foldhash::HashSet;
 

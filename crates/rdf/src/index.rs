@@ -171,7 +171,8 @@ pub(crate) fn starting_with(sorted: &[Pair], first: TermId) -> &[Pair] {
     let start = sorted.partition_point(|pair| pair[0] < first);
     let rest = &sorted[start..];
 
-    // Most runs are short and a few fill most of the slice, so the end is found by galloping.
+    // Most runs are short and a few fill most of the slice, so a bound on the end is found by
+    // doubling, before the binary search.
     let mut bound = 1;
     while rest.get(bound).is_some_and(|pair| pair[0] == first) {
         bound *= 2;

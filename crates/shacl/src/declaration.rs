@@ -1,4 +1,4 @@
-//! Shows a rule as it is written in the shapes graph.
+//! Shows a rule, which is one constraint of a shape, as it is written in the shapes graph.
 //!
 //! A caller can use this to compare two versions of a rule, for instance to tell whether an edit
 //! made the rule stricter.

@@ -2,6 +2,9 @@
 //!
 //! [`RuleGraph`](crate::RuleGraph) runs the same rules on demand instead, one node at a time. Both
 //! get a rule's triples from [`Evaluator::construct`].
+//!
+//! *Background* triples, such as those of an ontology, are read by lookups but are not data to
+//! validate. A *background node* is the subject of such triples and of no others.
 
 use plimsoll_rdf::{MemoryGraph, Term, TermId, Triple};
 
@@ -26,8 +29,8 @@ impl Shapes {
     /// too, and is not returned.
     ///
     /// # Errors
-    /// Fails if a rule is ill-formed or cannot be evaluated, or if the rules do not settle. `data`
-    /// may have grown by then.
+    /// Fails if a rule is ill-formed or cannot be evaluated, or if the rules reach a limit while
+    /// they still infer new triples. `data` may have grown by then.
     pub fn infer(&self, data: &mut MemoryGraph, options: &Options) -> Result<Vec<Triple>, Error> {
         let rules = self.inference_rules()?;
         let original_len = data.len();
@@ -84,7 +87,8 @@ impl Shapes {
         let rule = &self.inference_rules()?[index];
         let settings = Settings {
             now: options.time(),
-            // The graph's size sets this run's blank nodes apart from all before them.
+            // `round` goes into the labels of new blank nodes. Using the graph's size keeps them
+            // apart from those of earlier runs.
             round: data.len(),
             targets_background: true,
         };
@@ -122,8 +126,10 @@ fn insert_inferred(data: &mut MemoryGraph, triple: &[Term; 3]) -> Option<Triple>
 /// How much a rule that never mentions `$this` constructs when it is run for one node.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extent {
+    /// It constructs everything that its query finds in the graph.
     WholeGraph,
-    /// It constructs only what is about the node, if the rule has an [`Anchor`].
+    /// It constructs only what is about the node, if the rule has an [`Anchor`]: a variable that
+    /// stands for the node.
     FocusNode,
 }
 

@@ -1,5 +1,7 @@
 //! Answers questions about the shapes that need no data: what they target, which rules they have,
 //! and which of them can never apply.
+//!
+//! A `Rule` here is one constraint of a shape, and not a `sh:rule`.
 
 use std::collections::BTreeSet;
 

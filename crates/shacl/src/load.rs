@@ -32,7 +32,8 @@ pub enum Dialect {
     /// Shapes mean what the standards say.
     #[default]
     Standard,
-    /// Shapes mean what they do in `cognite-data-quality`, which differs in two ways:
+    /// Shapes mean what they do in the Python package `cognite-data-quality`, which differs in two
+    /// ways:
     ///
     /// - `?v p:x $this . FILTER NOT EXISTS { ?v a T }` also matches where there is no `?v`.
     /// - The property of a `dqs:` constraint is taken to be in the namespace of the target class,
@@ -155,7 +156,8 @@ impl ShapesBuilder {
     }
 }
 
-/// Returns the scope that keeps the blank nodes of one document apart from those of the others.
+/// Returns the number that goes into the labels of a document's blank nodes, to keep them apart
+/// from those of other documents.
 pub(crate) fn blank_scope(document_index: usize) -> usize {
     document_index + 1
 }

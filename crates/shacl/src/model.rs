@@ -5,6 +5,9 @@
 //!
 //! Several types have an `origin`. It is the triple of the shapes graph that declares the item,
 //! and gives errors their file and line.
+//!
+//! A solution of a SPARQL query is a row of values, and a variable's *slot* is its index there. A
+//! *pre-bound* variable, such as `$this`, has its value before the query starts.
 
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
@@ -406,7 +409,7 @@ pub(crate) struct Constants {
     pub(crate) is_volatile: bool,
     /// Whether some query asks for the time.
     pub(crate) reads_clock: bool,
-    /// The footprint of the queries, without that of the shapes around them.
+    /// What the queries may read, without what the shapes around them read.
     pub(crate) footprint: Footprint,
 }
 

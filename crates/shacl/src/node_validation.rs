@@ -82,7 +82,8 @@ impl NodeValidator<'_> {
         self.evaluator.unless_graph_failed(outcome)
     }
 
-    /// Validates a focus node against one rule, without the help of caches.
+    /// Validates a focus node against one rule (one constraint of a shape), without the help of
+    /// caches.
     ///
     /// The graph therefore sees every lookup that the outcome depends on: those of the rule, and
     /// those of any `sh:targetWhere` that makes the rule apply.

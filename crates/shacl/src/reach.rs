@@ -1,8 +1,8 @@
 //! Works out, from the shapes alone, which predicates the validation of a node may read.
 //!
 //! The analysis starts at the shapes that may target the node, and follows their paths and their
-//! references to other shapes. It does not look inside SPARQL queries, as a
-//! [`Footprint`](crate::Footprint) does.
+//! references to other shapes. Unlike a [`Footprint`](crate::Footprint), it does not look inside
+//! SPARQL queries.
 
 use std::collections::BTreeSet;
 
@@ -73,7 +73,8 @@ impl Shapes {
     }
 
     /// Returns whether an inference rule may run for a node of `class`, or may infer triples that
-    /// the node's validation reads. Triples about a `dqs:RuleEngineResult` are not of that kind.
+    /// the node's validation reads. Triples that only describe a rule's result, a
+    /// `dqs:RuleEngineResult`, do not count as such.
     fn may_affect(&self, rule: &InferenceRule, class: Option<&str>) -> bool {
         let targets = &self.shape(rule.shape).targets;
         if targets.iter().any(|target| self.may_select(target, class)) {

@@ -12,7 +12,8 @@ const MAX_ITEMS: usize = 1 << 31;
 pub(crate) struct Batch {
     pub(crate) dictionary: Dictionary,
     pub(crate) triples: Vec<Triple>,
-    /// The line of each triple of the document being read, if its source asked for lines.
+    /// The line number of each triple of the document being read, if `Source::with_lines` asked for
+    /// them.
     pub(super) lines: Vec<u32>,
 }
 

@@ -22,7 +22,8 @@ pub(super) enum JsonRole {
     ContextFile,
 }
 
-/// Fails if JSON-LD is nested too deeply, has too large a context, or breaks the rule of its role.
+/// Fails if JSON-LD is nested too deeply, has too large a context, or is a context file that names
+/// another.
 pub(super) fn check_json(text: &[u8], role: JsonRole) -> Result<(), DocumentError> {
     let mut checker = JsonChecker {
         text,

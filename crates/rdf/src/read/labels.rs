@@ -1,4 +1,7 @@
 //! Gives blank nodes labels that are repeatable, and that differ between documents.
+//!
+//! Each document has a *scope*, a prefix for its labels. A *block* is a piece of a document that is
+//! parsed by itself, in parallel with the others.
 
 use crate::{Term, TermRef};
 

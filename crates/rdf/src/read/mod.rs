@@ -103,7 +103,8 @@ impl Document {
         let owl_ontology = terms.get(Term::Iri(owl::ONTOLOGY));
         let owl_version_iri = terms.get(Term::Iri(owl::VERSION_IRI));
         let owl_imports = terms.get(Term::Iri(owl::IMPORTS));
-        // Bulk data mentions neither term, and is spared the pass over its triples.
+        // Most data mentions neither `owl:Ontology` nor `owl:imports`, and needs no pass over its
+        // triples.
         if owl_ontology.is_none() && owl_imports.is_none() {
             return;
         }

@@ -3,6 +3,9 @@
 //! It decides what is valid, and reports every syntax error. The work is done by `rio_turtle`,
 //! which is unmaintained, so no other module names it. That parser only reads whole documents. To
 //! read a section from the middle of one, this module puts a line of `@prefix` declarations first.
+//!
+//! A large document is cut into *blocks*, which are parsed in parallel. The fast `scanner` reads
+//! the simple statements at the start of a block, and leaves the rest to this parser.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -229,7 +232,7 @@ fn generated_number(label: &str) -> Option<&str> {
 /// Returns whether any whole line at the start of a document is a quad.
 pub(super) fn has_quads(head: &str) -> bool {
     let mut found = false;
-    // The head may stop in the middle of a line, so an error only ends the search.
+    // The text may stop in the middle of a line, so an error only ends the search.
     let _ = NQuadsParser::new(head.as_bytes()).parse_all(&mut |quad| {
         found |= quad.graph_name.is_some();
         Ok::<_, TurtleError>(())

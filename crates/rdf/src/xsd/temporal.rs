@@ -13,7 +13,7 @@ const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 const MAX_OFFSET: i128 = 14 * 3600;
 /// The year of a date that has none. It is a leap year, so that `--02-29` is valid.
 const DEFAULT_YEAR: i64 = 1972;
-/// This limit, and the next, keep the day numbers of dates within an `i64`.
+/// This limit and `MAX_MONTHS` keep the day numbers of dates within an `i64`.
 const MAX_YEAR_DIGITS: usize = 15;
 const MAX_MONTHS: u64 = 1 << 52;
 /// The years and months from which XML Schema measures durations in order to compare them.
@@ -172,7 +172,8 @@ impl Duration {
         })
     }
 
-    /// Months differ in length, so the order must hold from each of the [`REFERENCE_MONTHS`].
+    /// Compares two durations. Months differ in length, so the order must hold from each of the
+    /// [`REFERENCE_MONTHS`].
     pub(super) fn compare(&self, other: &Duration) -> Option<Ordering> {
         let orders = REFERENCE_MONTHS.map(|start| self.end_from(start).cmp(&other.end_from(start)));
         let is_unanimous = orders.iter().all(|&order| order == orders[0]);

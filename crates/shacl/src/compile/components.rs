@@ -3,6 +3,8 @@
 //! There are two kinds. A shape may hold a query directly, with `sh:sparql`. Or the shapes graph
 //! may declare a constraint component, with parameters and a validator that holds the query. Any
 //! shape that has values for those parameters then has a constraint of that component.
+//!
+//! A `Rule` here describes a constraint in its validation results, and is not a `sh:rule`.
 
 use plimsoll_rdf::{TermId, Triple};
 
@@ -154,7 +156,8 @@ impl<'g> Compiler<'_, 'g> {
         let reader = self.reader;
         let is_ask = reader.sh_name(query_triple.predicate()) == Some("ask");
 
-        // The evaluator supplies the values in this same order.
+        // These variables get their values before the query runs. The evaluator supplies the values
+        // in this same order.
         let mut pre_bound = vec!["this"];
         if is_ask {
             pre_bound.push("value");

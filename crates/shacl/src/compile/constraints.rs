@@ -3,6 +3,9 @@
 //! This file has the components that look at all value nodes together, and `value_constraints` has
 //! those that look at one at a time. Each function takes the triple that declares a constraint:
 //! its subject is the shape, its predicate is the parameter, and its object is the value.
+//!
+//! The *value nodes* are the nodes that a shape's path leads to from the focus node. For a shape
+//! without a path, the focus node is the only one.
 
 use plimsoll_rdf::vocab::{rdf, rdfs};
 use plimsoll_rdf::{TermId, Triple};

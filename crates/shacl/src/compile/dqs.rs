@@ -22,7 +22,8 @@ use crate::triple::TripleExt;
 use crate::vocab::{DQS, RULE_ID, local_name};
 use crate::{Dialect, Path, Rule};
 
-/// The property that names the data-quality dimension, such as completeness, that a rule measures.
+/// The property that names the data-quality dimension, such as completeness, that a constraint
+/// measures.
 const DIMENSION: &str = "http://purl.org/cognite/cdf_dq/DataQuality/dimension";
 
 /// The `dqs:` properties that the block of a uniqueness constraint may have.

@@ -2,6 +2,8 @@
 //!
 //! An IRI names a function written in Rust, or else an XSD cast, or else a `sh:SPARQLFunction` of
 //! the shapes graph. The last kind is compiled only if something calls it.
+//!
+//! A function of the shapes graph is identified by its `rdf:type` triple, called `typing` here.
 
 use plimsoll_rdf::{Term, Triple};
 

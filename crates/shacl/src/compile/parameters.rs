@@ -1,7 +1,8 @@
 //! Reads the parameters (`sh:parameter`) of a constraint component, a target type or a function,
 //! and the arguments that a shape or a target gives for them.
 //!
-//! Each parameter becomes a pre-bound variable of a SPARQL query.
+//! Each parameter becomes a *pre-bound* variable of a SPARQL query: one that has its value before
+//! the query runs.
 
 use plimsoll_rdf::{TermId, Triple};
 

@@ -84,7 +84,8 @@ impl PathReader<'_, '_> {
     fn read_members(&mut self, list: TermId, depth: usize) -> Result<Vec<Path>> {
         let reader = self.reader;
         let origin = self.origin;
-        // The list's error may be about a triple that is not in the graph, so it is replaced.
+        // `list` reads the object of a triple, so one is made up for it. That triple may not be in
+        // the graph and so has no line, which is why the error is replaced.
         let members = reader
             .list([origin.subject(), origin.predicate(), list])
             .map_err(|_| reader.ill_formed(origin, "holds an ill-formed list"))?;

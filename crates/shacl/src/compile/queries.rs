@@ -171,9 +171,9 @@ impl<'g> Compiler<'_, 'g> {
 
 /// Applies the query rewrite of [`Dialect::Cognite`].
 ///
-/// `?v p:x $this . FILTER NOT EXISTS { ?v a T }` matches a referrer `?v` of the wrong type. The
-/// rewrite makes it also match where there is no referrer at all. It adds no line breaks, so
-/// errors keep their line numbers.
+/// `?v p:x $this . FILTER NOT EXISTS { ?v a T }` matches a *referrer* `?v`, a node that refers to
+/// `$this`, if it has the wrong type. The rewrite makes it also match where there is no referrer at
+/// all. It adds no line breaks, so errors keep their line numbers.
 fn also_match_missing_referrer(query: &str) -> Cow<'_, str> {
     static REFERRER_CHECK: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         let iri = r"(?:[\w.-]*:[\w.-]+|<[^>]+>)";

@@ -44,7 +44,7 @@ pub(super) fn check_vocabulary(reader: &ShapesReader<'_>) -> Result<Vec<Diagnost
 }
 
 /// Returns a warning if a shape's `triple` has a SHACL parameter in the wrong namespace, such as
-/// `ex:minCount`. A property that the graph describes, or uses as a path, is taken to be meant.
+/// `ex:minCount`. A property that the graph describes, or uses as a path, is taken to be intended.
 pub(super) fn wrong_prefix_warning(
     reader: &ShapesReader<'_>,
     triple: Triple,

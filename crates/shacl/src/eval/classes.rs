@@ -19,7 +19,8 @@ use crate::model::Const;
 /// again each time that the number doubles.
 const MIN_QUESTIONS_FOR_BIT_SET: usize = 64;
 
-/// The work that each question so far may pay for, in instances to read or in words to allocate.
+/// A bit set is built only if it takes at most this many instances to read, and this many words to
+/// allocate, for each question asked so far.
 const BIT_SET_BUDGET_PER_QUESTION: usize = 16;
 
 const BITS_PER_WORD: usize = u64::BITS as usize;

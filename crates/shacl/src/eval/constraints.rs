@@ -2,6 +2,10 @@
 //!
 //! This file dispatches on the kind of constraint, and has the constraint components that look at
 //! all value nodes together. In every function, `values` are the value nodes of the focus node.
+//!
+//! The *value nodes* are the nodes that the shape's path leads to from the focus node, or that node
+//! itself if there is no path. Where a function *fails for* a node, it records a validation result.
+//! It returns an error only if the constraint cannot be evaluated.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;

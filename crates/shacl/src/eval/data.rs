@@ -3,6 +3,9 @@
 //! On top of the [`Graph`] trait, this finds the shapes' constants in the data, follows property
 //! paths, and keeps a pool of buffers so that lookups need not allocate. The methods that run once
 //! for each value node are `#[inline]`. Classes are handled in the sibling module `classes`.
+//!
+//! A *buffer to recycle* is a vector from that pool. Its receiver should pass it to
+//! `DataGraph::recycle` when done.
 
 use std::rc::Rc;
 

@@ -1,7 +1,11 @@
 //! Evaluates SPARQL-based constraints, and turns their solutions into validation results.
 //!
-//! A solution can shape its result through the variables `?value`, `?path` and `?message`, and
+//! A solution can fill in its result through the variables `?value`, `?path` and `?message`, and
 //! through those that message templates and result annotations name.
+//!
+//! A variable's *slot* is its index in a row of values. A *pre-bound* variable, such as `$this`,
+//! has its value before the query starts. Where a function *fails*, it records a validation result.
+//! It returns an error only if the constraint cannot be evaluated.
 
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{Term, TermId, TermRef};

@@ -1,7 +1,11 @@
 //! Evaluates the constraints that compare a node with the other targets of its shape.
 //!
-//! Neither constraint scans the targets. Each follows a property backwards from one of the node's
-//! values, which finds the only nodes that could be duplicates.
+//! They are `sh:uniqueValuesFor` and Cognite's `dqs:uniquenessConstraint`. Neither scans the
+//! targets. Each follows a property backwards from one of the node's values, which finds the only
+//! nodes that could be duplicates.
+//!
+//! Where a function *fails*, it records a validation result. It returns an error only if the
+//! constraint cannot be evaluated.
 
 use plimsoll_rdf::TermId;
 

@@ -1,4 +1,8 @@
 //! Evaluates the constraint components that look at one value node at a time.
+//!
+//! A *value node* is a node that the shape's path leads to from the focus node, or that node itself
+//! if there is no path. Where a function *fails*, it records a validation result. It returns an
+//! error only if the constraint cannot be evaluated.
 
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;

@@ -1,8 +1,12 @@
 //! A graph together with its inferences, which are made only when a lookup asks about them.
 //!
-//! Each rule is a [`Layer`] over the base graph and the rules before it. A running rule reads
-//! through the same [`RuleGraph`], which meanwhile hides that rule and all later ones. So lookups
-//! recurse only towards earlier rules, and always end.
+//! Each inference rule (`sh:rule`) is a [`Layer`] over the base graph and the rules before it. A
+//! running rule reads through the same [`RuleGraph`], which meanwhile hides that rule and all later
+//! ones. So lookups recurse only towards earlier rules, and always end.
+//!
+//! A *result* is a node of the class `dqs:RuleEngineResult` that a rule constructs, whose
+//! `dqs:focusNode` is the node that it is about. A *global* rule has no variable that stands for
+//! its focus node, so it infers the same for every node.
 
 use std::cell::{Cell, OnceCell, RefCell};
 
@@ -78,8 +82,8 @@ impl<'a> RuleGraph<'a> {
 
     /// Forgets all inferences, so that later lookups read the base graph again.
     ///
-    /// Returns `false`, and forgets nothing, if the shapes select targets by query or depend on
-    /// time or chance. See [`clear_caches`](crate::NodeValidator::clear_caches).
+    /// Returns `false`, and forgets nothing, if the shapes select targets by query or use the time
+    /// or a random value. See [`clear_caches`](crate::NodeValidator::clear_caches).
     pub fn forget(&self) -> bool {
         if self.shapes.query_target_count > 0 || self.shapes.constants.is_volatile {
             return false;
@@ -140,7 +144,8 @@ impl<'a> RuleGraph<'a> {
         if layer.inferred.borrow().has_run_for(node) {
             return;
         }
-        // The rule may compute the name of an earlier result, rather than look it up by its focus.
+        // The rule may compute the IRI of an earlier rule's result, rather than find it through
+        // `dqs:focusNode`. Such a lookup runs no rule, so those rules are run first.
         for earlier in 0..index {
             if self.layers[earlier].constructs_results() {
                 self.run_rule(earlier, node);
@@ -188,7 +193,8 @@ impl<'a> RuleGraph<'a> {
         for about in self.layers[index].matching_outputs(pattern) {
             match (about, pattern) {
                 (About::Focus, [Some(node), ..]) => self.run_rule(index, node),
-                // Whoever names a result has come to it through its focus, which ran the rule.
+                // A lookup can only name a result after it was found through its `dqs:focusNode`,
+                // and finding it ran the rule.
                 (About::Result, [Some(_), ..]) => {}
                 (About::Result, [None, Some(predicate), Some(node)])
                     if predicate == self.focus_predicate =>

@@ -1,7 +1,12 @@
-//! Validates and summarises rules before they run: their ids, their results and their dependencies.
+//! Validates and summarises inference rules before they run: their ids, their results and their
+//! dependencies.
 //!
 //! A rule is known by its `dqs:ruleId`, and by the `dqs:ruleId` of each result in its template.
 //! Another rule can name any of those in `dqs:dependsOn`, and must then run later.
+//!
+//! `dqs:` is Cognite's data-quality vocabulary. A *result* is a node of the class
+//! `dqs:RuleEngineResult` that a rule constructs, whose `dqs:focusNode` is the node that it is
+//! about. A rule's *template* is the triples of its `CONSTRUCT` clause.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,7 @@
 //! One rule of a [`RuleGraph`](super::RuleGraph), with the triples that it has inferred so far.
+//!
+//! The rule is an inference rule (`sh:rule`). Its *outputs* describe the triples that it can
+//! construct, so that a lookup runs the rule only if one of them could match.
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;

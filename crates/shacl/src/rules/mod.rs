@@ -3,6 +3,10 @@
 //! [`RuleGraph`] is a graph together with its inferences, and [`RuleResult`] is a
 //! `dqs:RuleEngineResult` among them. [`RuleInfo`] validates and summarises the rules beforehand.
 //! They rest on the analysis in this file: which triples a rule can construct, and about what.
+//!
+//! `dqs:` is Cognite's data-quality vocabulary. A *result* is a node of the class
+//! `dqs:RuleEngineResult` that a rule constructs, whose `dqs:focusNode` is the node that it is
+//! about.
 
 mod graph;
 mod info;
@@ -18,7 +22,7 @@ use crate::model::{Const, Inference, InferenceRule, NodeExpression};
 use crate::sparql::{Anchor, Operand, Query, THIS_SLOT, Template};
 use crate::vocab::FOCUS_NODE;
 
-/// One triple of a rule's template.
+/// Describes one triple that a rule constructs, such as a triple of its `CONSTRUCT` template.
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
     pub(crate) about: About,
@@ -35,6 +39,7 @@ pub(crate) enum About {
     Focus,
     /// The subject has that node as its `dqs:focusNode`.
     Result,
+    /// The subject may be any node.
     Anything,
 }
 

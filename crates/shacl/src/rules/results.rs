@@ -1,4 +1,8 @@
 //! Reads the `dqs:RuleEngineResult`s out of the triples that rules have constructed.
+//!
+//! `dqs:` is Cognite's data-quality vocabulary. A *result* is a node of the class
+//! `dqs:RuleEngineResult` that a rule constructs, whose `dqs:focusNode` is the node that it is
+//! about.
 
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Term, TermId, TermPool, TermRef, Triple};

@@ -1,4 +1,5 @@
-//! Finds the variable that stands for the focus node in a rule that never mentions `$this`.
+//! Finds the variable that stands for the focus node in an inference rule that never mentions
+//! `$this`.
 //!
 //! Such a rule describes the whole graph at once. Once this variable, the *anchor*, is known, the
 //! rule can be run for one node at a time by giving the variable that node as its value.
@@ -14,17 +15,20 @@ use crate::vocab::{DQS, FOCUS_NODE};
 /// What stands for the focus node in a query.
 #[derive(Debug)]
 pub(crate) enum Anchor {
+    /// `$this` stands for the focus node.
     This,
-    /// The variable's slot, and the query as it is planned when that variable is given.
+    /// Another variable does. This holds its slot (its index in a row), and the query as it is
+    /// planned when that variable starts with a value.
     Var(usize, Box<Query>),
     /// Nothing does, so the query can only be run for the whole graph.
     None,
 }
 
-/// Returns the anchor of a rule whose shape targets `target_classes`.
+/// Returns the slot of the anchor of a rule whose shape targets `target_classes`.
 ///
-/// The best is a variable that must have a target class. Failing that, it is the `dqs:focusNode`
-/// of the rule's results, unless that is likely to be something other than a target.
+/// The first choice is a variable that the query requires to have a target class. Failing that, it
+/// is the object of `dqs:focusNode` in the `CONSTRUCT` template, unless that is likely to be
+/// something other than a target.
 pub(super) fn find(
     query: &Lowered,
     target_classes: &[&str],

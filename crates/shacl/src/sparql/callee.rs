@@ -16,10 +16,11 @@ use crate::FunctionError;
 #[derive(Clone, Debug)]
 pub(crate) enum Callee {
     /// A standard function that this crate implements, because it must see a literal as written,
-    /// use XPath's patterns, name blank nodes repeatably, or read the injected time.
+    /// use XPath's patterns, name blank nodes repeatably, or read the time that the caller has set
+    /// for `NOW()`.
     Builtin(Standard),
     Arithmetic(Arithmetic),
-    /// A standard function that `spareval` implements.
+    /// A standard function that the `spareval` crate implements.
     Library(LibraryCall),
     /// A library call that casts to a datatype whose text may have spaces around it.
     Cast(LibraryCall),
@@ -85,11 +86,12 @@ const CAST_DATATYPES: &[&str] = &[
     "gDay",
 ];
 
-/// A `sh:SPARQLFunction`. Its parameters are the pre-bound variables of its query.
+/// A `sh:SPARQLFunction`. Its parameters are the variables that have values before its query
+/// starts.
 #[derive(Debug)]
 pub(crate) struct Function {
     pub(crate) query: Query,
-    /// The slot of the result in a solution, or `None` for an `ASK` query.
+    /// The index of the result in a solution's row, or `None` for an `ASK` query.
     pub(crate) result: Option<usize>,
     /// For each parameter, whether it must have a value.
     pub(crate) required: Vec<bool>,

@@ -1,6 +1,9 @@
 //! Calls functions while a query runs, and implements those of [`Callee::Builtin`].
 //!
 //! A result of `None` is SPARQL's error value, as for an argument of the wrong type.
+//!
+//! A query has a budget of *steps*, so that it cannot run for ever. Calls `spend` from it. A
+//! *declared* function is a `sh:SPARQLFunction` of the shapes graph.
 
 use std::rc::Rc;
 

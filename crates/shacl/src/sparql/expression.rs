@@ -1,4 +1,4 @@
-//! Evaluates expressions on a row.
+//! Evaluates SPARQL expressions on a row, which holds the current value of each variable.
 //!
 //! `None` is SPARQL's error value, which makes a filter false and leaves a `BIND` unbound. A
 //! [`Stop`] ends the whole query.

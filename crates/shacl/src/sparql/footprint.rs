@@ -1,8 +1,8 @@
 //! Works out what a query reads, for the shapes' [`Footprint`].
 //!
 //! A variable is *reached* if a chain of triple patterns and paths connects it to a pre-bound
-//! variable. A pattern with no reached end can match anywhere in the graph, which makes the
-//! footprint *unanchored*.
+//! variable, which is one such as `$this` that has its value before the query starts. A pattern
+//! with no reached end can match anywhere in the graph, which makes the footprint *unanchored*.
 
 use plimsoll_rdf::vocab::rdf;
 

@@ -128,7 +128,8 @@ impl Query {
         Ok(query)
     }
 
-    /// Plans a query for a row that starts with the pre-bound variables and the `given` one.
+    /// Plans a query. `given` is the slot of a variable that starts with a value, in addition to
+    /// the pre-bound ones.
     fn planned(lowered: &Lowered, given: Option<usize>, constants: &mut Constants) -> Self {
         let mut template_parts = lowered.template.iter().flatten();
         let makes_blank_nodes = template_parts.any(|part| matches!(part, Template::Blank(_)));

@@ -1,8 +1,9 @@
 //! The operators that a query is compiled into.
 //!
-//! Every operator takes a row, and passes on each extension of it that matches. That is the same
-//! as joining with the row, provided that the variables which SPARQL's scoping keeps from the
-//! operator are hidden first.
+//! A *row* holds the current value of each variable, and a variable is its index in the row. Every
+//! operator takes a row, and passes it on once for each match, with more variables bound. That is
+//! the same as a SPARQL join with the row, except that SPARQL's scoping forbids some operators to
+//! see some variables. `Op::Hide` unbinds those first.
 
 use std::sync::Arc;
 
@@ -38,11 +39,14 @@ pub(super) enum Op {
     Hide(Vec<usize>, Box<Op>),
     /// Runs the operator on the shapes graph rather than on the data.
     InShapes(Box<Op>),
+    /// Passes on the row merged with each row of the table that agrees with it.
     Join(Box<Table>),
+    /// Passes on the row, unless some row of the table shares a variable with it and agrees with
+    /// it.
     Minus {
         table: Box<Table>,
-        /// Whether both sides have a variable that acts as a constant. It counts as shared, though
-        /// it need not be among the table's columns.
+        /// Whether both sides have a variable that acts as a constant, such as `$this`. It counts
+        /// as shared, though it need not be among the table's columns.
         shares_input: bool,
     },
 }

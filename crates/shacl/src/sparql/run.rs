@@ -1,8 +1,9 @@
 //! Runs a plan.
 //!
-//! A running query has a single row. Each operator binds variables in it, calls `next` (the rest
-//! of the plan) once for each match, and then unbinds them again. So solutions are streamed
-//! without being copied, at the price of a few stack frames for each operator.
+//! A running query has a single row, which holds the value of each variable at an index called its
+//! *slot*. Each operator binds variables in it, calls `next` (the rest of the plan) once for each
+//! match, and then unbinds them again. So solutions are streamed without being copied, at the price
+//! of a few stack frames for each operator.
 
 use std::rc::Rc;
 
@@ -49,7 +50,7 @@ pub(crate) struct QueryState<'a> {
     pub(super) tables: HashMap<usize, Rc<Solutions>>,
     /// Compiled regular expressions, by their text and flags.
     pub(super) patterns: HashMap<(Option<TermId>, Option<TermId>), Rc<Pattern>>,
-    /// The node that new blank nodes are labelled after.
+    /// The current focus node, whose id goes into the labels of new blank nodes.
     pub(super) focus: Option<TermId>,
     /// How many blank nodes have been made for `focus`.
     pub(super) blank_node_count: usize,
@@ -68,7 +69,8 @@ impl QueryState<'_> {
         }
     }
 
-    /// Labels the blank nodes that are made from here on after this focus node.
+    /// Sets the focus node whose id goes into the labels of new blank nodes, and restarts their
+    /// count.
     pub(crate) fn start_focus_node(&mut self, focus: TermId) {
         self.focus = Some(focus);
         self.blank_node_count = 0;

@@ -1,4 +1,5 @@
-//! Joins a row with a [`Table`]: solutions that are collected before they are used.
+//! Joins a query's current row of variable values with a [`Table`]: solutions that are collected
+//! before they are used.
 //!
 //! A cached table is searched many times, so it gets hash indexes. Which columns the row has
 //! values for is only known as the query runs, so each index is built when it is first needed. An

@@ -7,11 +7,13 @@
 use super::CompileError;
 use crate::Path;
 
-/// The parser recurses on brackets.
+/// The deepest nesting of brackets. The parser recurses on them, and could overflow the stack.
 const MAX_NESTING: usize = 32;
-/// The parser builds a chain of operators as deep as it is long.
+/// The most tokens in a query. The parser turns a chain of operators into a tree that is as deep as
+/// the chain is long.
 const MAX_TOKENS: usize = 10_000;
-/// The parser reads what follows a `!` or a `GROUP_CONCAT` twice, so each level doubles its time.
+/// The deepest nesting of `!` and `GROUP_CONCAT`. The parser reads what follows them twice, so each
+/// level doubles its time.
 const MAX_REPARSED_NESTING: usize = 10;
 /// How many characters of the query an error message quotes.
 const EXCERPT_CHARS: usize = 60;

@@ -1,4 +1,7 @@
 //! Splits a stream of Turtle-like text into blocks that probably hold whole statements.
+//!
+//! The blocks are parsed in parallel. A block ends after a line that ends with a full stop, which
+//! is only a guess at the end of a statement: the parser confirms it.
 
 use std::io::{self, Cursor, Read};
 

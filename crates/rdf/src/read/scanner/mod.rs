@@ -1,9 +1,10 @@
 //! A fast scanner for the plain statements that make up bulk data.
 //!
-//! A plain statement has only absolute IRIs, simple prefixed names, labelled blank nodes and
-//! one-line literals: no brackets, lists or directives. The scanner never reports an error. Its
-//! methods return `None` for anything that they are not sure of, and the rest of the block then
-//! goes to the complete parser in [`super::turtle`]. A property test checks that the two agree.
+//! A document is cut into *blocks*, and each is scanned by itself. A plain statement has only
+//! absolute IRIs, simple prefixed names, labelled blank nodes and one-line literals: no brackets,
+//! lists or directives. The scanner never reports an error. Its methods return `None` for anything
+//! that they are not sure of, and the rest of the block then goes to the complete parser in
+//! [`super::turtle`]. A property test checks that the two agree.
 
 mod tokens;
 

@@ -1,4 +1,7 @@
 //! Translates expressions, and resolves the functions that they call.
+//!
+//! The input is the expressions of the `spargebra` parser, and the output is the types of the
+//! `algebra` module. There a variable is a *slot*, which is its index in a row of values.
 
 use std::cmp::Ordering::{Greater, Less};
 use std::sync::Arc;
@@ -131,7 +134,8 @@ impl Lowering<'_> {
         let Some(name) = iri.strip_prefix(ALIAS_NAMESPACE) else {
             return self.environment.function(iri, arguments.len());
         };
-        // The parser saw an alias, so it has not checked the number of arguments.
+        // `text::normalize` replaced the function's name by an IRI, so the parser has not checked
+        // the number of arguments.
         let function = match (name, arguments.len()) {
             ("REGEX", 2 | 3) => Function::Regex,
             ("REPLACE", 3 | 4) => Function::Replace,

@@ -2,6 +2,10 @@
 //!
 //! Features that SHACL forbids are rejected here, on the parsed query, so that a keyword in a
 //! string or a comment is never mistaken for one.
+//!
+//! This step is called *lowering*. A variable's *slot* is its index in a row of values. A
+//! *pre-bound* variable, such as `$this`, has its value before the query starts. The pre-bound
+//! variables have the first slots.
 
 mod expressions;
 mod patterns;
@@ -19,7 +23,7 @@ use patterns::{Nesting, SelectClauses};
 
 /// Running a query takes a few stack frames for each pattern, so their number is limited.
 const MAX_PATTERNS: usize = 500;
-/// The same holds for each level of an expression or a path.
+/// Each level of an expression or a path takes stack frames too, so their depth is limited.
 const MAX_DEPTH: usize = 200;
 
 type Result<T, E = CompileError> = std::result::Result<T, E>;

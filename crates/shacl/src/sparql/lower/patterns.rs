@@ -1,4 +1,9 @@
 //! Translates graph patterns, nested queries and property paths.
+//!
+//! The input is the patterns of the `spargebra` parser, and the output is the types of the
+//! `algebra` module. There a variable is a *slot*, which is its index in a row of values. The
+//! *pre-bound* variables, such as `$this`, have values before the query starts, and have the first
+//! slots.
 
 use std::sync::Arc;
 

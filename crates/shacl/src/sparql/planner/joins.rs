@@ -3,6 +3,9 @@
 //! The order is greedy: next comes the cheapest part that shares a variable with the row. If there
 //! is none, the next parts form an *island*: a group that is connected within itself but not to
 //! the row. An island has the same solutions for every row, so it becomes a cached table.
+//!
+//! The *row* holds the variables that are bound so far. A *star* is several triple patterns that
+//! each lead back from a bound object to the same unbound subject, its *centre*.
 
 use super::{Planner, Scope};
 use crate::sparql::algebra::{Algebra, Expr, Modifiers, Operand, Operator, Vars};

@@ -3,6 +3,11 @@
 //! The parts of a join are ordered so that each is an index lookup from what is already bound
 //! ([`joins`]). A part that shares nothing with the row is computed once, cached, and then looked
 //! up by hash. So no query is quadratic in the number of focus nodes, unless its answer is.
+//!
+//! The *row* holds the variables that are bound so far. A *pre-bound* variable, such as `$this`,
+//! has its value before the query starts. The *given* variable is the one that stands for the focus
+//! node in an inference rule without `$this`. It also starts with a value, but is not a constant
+//! for the whole query.
 
 mod joins;
 
@@ -60,7 +65,8 @@ struct Planner<'a> {
 struct Scope {
     /// The variables that the row may have.
     known: Vars,
-    /// Those that act as constants: the pre-bound ones, and inside `EXISTS` all from outside it.
+    /// The variables that act as constants: the pre-bound ones and, inside an `EXISTS`, all that
+    /// are bound outside it.
     fixed: Vars,
     /// Whether this point is reached only once, so that caching would gain nothing.
     runs_once: bool,
@@ -131,7 +137,8 @@ impl<'a> Planner<'a> {
                 Op::Join(self.table(Source::Values(rows.clone()), vars.clone(), Vars::new()))
             }
             Algebra::Select(inner, returned, modifiers) => {
-                // A slice must be taken of all solutions, not just of those that match the row.
+                // `OFFSET` and `LIMIT` must apply to all solutions, not just to those that match
+                // the row.
                 let inputs = if modifiers.is_sliced() {
                     self.pre_bound_inputs(algebra, scope)
                 } else {
@@ -259,7 +266,8 @@ impl<'a> Planner<'a> {
         inputs
     }
 
-    /// Returns what a nested query takes from the row if it may skip solutions that cannot join.
+    /// Returns the variables that a nested query takes from the row, given that it may skip the
+    /// solutions that cannot join with the row.
     ///
     /// If it needs nothing it takes nothing, so that it can be cached. Otherwise it runs for each
     /// row anyway, and so takes every variable that narrows it down.
