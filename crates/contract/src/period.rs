@@ -161,8 +161,8 @@ mod tests {
     #[test]
     fn text_without_a_fixed_length_is_refused() {
         let cases = [
-            ("soon", "no length"),
-            ("5", "no length"),
+            ("soon", "not a length"),
+            ("5", "not a length"),
             ("1 month", "no fixed"),
             ("-1h", "from 0"),
         ];

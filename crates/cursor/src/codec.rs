@@ -47,8 +47,9 @@ pub trait Cursor: Serialize + DeserializeOwned {
     const VERSION: u32 = 1;
 
     /// What an operator can do about a damaged cursor. It ends the message of the failed job.
-    const REMEDY: &str = "restore a backup with `plimsoll store restore`, or start afresh: give \
-                          the node a new name, and `plimsoll drop` the old one";
+    const REMEDY: &str = "restore a backup with `plimsoll store restore` and `--replace`, or \
+                          start afresh: give the node a new name, and `plimsoll drop` the old \
+                          one, which leaves what it has delivered where it is";
 
     /// Reads the JSON of an older `version`, which comes without its tags.
     ///
@@ -94,13 +95,14 @@ pub fn encode<C: Cursor>(cursor: &C) -> Result<Value, CursorError> {
 /// | This kind, an older version | The cursor, through [`Cursor::upgrade`] |
 /// | This kind, a newer version | [`CursorError::Newer`] |
 /// | This kind, but it does not decode | [`CursorError::Damaged`] |
+/// | A kind that starts with `plimsoll.` and is not built in | [`CursorError::Damaged`] |
 /// | Another kind | `None`: the cursor belongs to what had this name before |
 /// | Untagged, with the fields of a built-in kind | As version 1 of that kind |
 /// | Untagged, and it decodes as version 1 | The cursor |
 /// | Untagged, and it does not | [`CursorError::Unrecognized`] |
 ///
 /// # Errors
-/// Fails in the three cases of the table. A cursor that cannot be read is never a fresh start.
+/// Fails in the four cases of the table. A cursor that cannot be read is never a fresh start.
 pub fn decode<C: Cursor>(stored: Option<Value>) -> Result<Option<C>, CursorError> {
     match stored {
         None | Some(Value::Null) => Ok(None),
@@ -164,6 +166,10 @@ fn is_tagged(object: &Map<String, Value>) -> bool {
 fn decode_tagged<C: Cursor>(mut object: Map<String, Value>) -> Result<Option<C>, CursorError> {
     let kind = object.remove(KIND_TAG).unwrap_or_default();
     if kind != C::KIND {
+        if kind.as_str().is_some_and(kinds::is_unknown_built_in) {
+            let cause = serde_json::Error::custom(format!("its kind {kind} is unknown"));
+            return Err(damaged::<C>(cause));
+        }
         return Ok(None);
     }
 

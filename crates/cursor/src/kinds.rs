@@ -23,6 +23,28 @@ pub(crate) const SENT_CHANGES: &str = "plimsoll.sent_changes";
 pub(crate) const STREAMS: &str = "plimsoll.streams";
 pub(crate) const WRITTEN_FILE: &str = "plimsoll.written_file";
 
+/// The start of every built-in kind's name.
+const RESERVED_PREFIX: &str = "plimsoll.";
+
+const BUILT_IN: [&str; 16] = [
+    CDF_INSTANCES,
+    CDF_RECORDS,
+    CHECK_SYNC,
+    FILES,
+    JOB_CHECKPOINT,
+    LISTENER,
+    MODEL,
+    POSTGRES_COLUMN,
+    POSTGRES_REPLICATION,
+    PULL,
+    PUSH,
+    RECORDS,
+    SCAN,
+    SENT_CHANGES,
+    STREAMS,
+    WRITTEN_FILE,
+];
+
 /// Each built-in kind, with the names of all the fields of an untagged value. A kind that had two
 /// layouts is listed twice.
 const UNTAGGED_LAYOUTS: [(&str, &str); 13] = [
@@ -59,6 +81,11 @@ const UNTAGGED_LAYOUTS: [(&str, &str); 13] = [
 
 /// The number of hexadecimal digits in a digest.
 const DIGEST_LENGTH: usize = 32;
+
+/// Whether a name is reserved for the built-in kinds, and yet is none of them.
+pub(crate) fn is_unknown_built_in(kind: &str) -> bool {
+    kind.starts_with(RESERVED_PREFIX) && !BUILT_IN.contains(&kind)
+}
 
 /// Returns the built-in kind that an untagged object has the fields of.
 pub(crate) fn recognize(value: &Value) -> Option<&'static str> {

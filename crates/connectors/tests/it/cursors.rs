@@ -53,7 +53,9 @@ fn a_damaged_ledger_fails_the_job_and_keeps_the_rows_of_removed_files() {
 
     let intact = scratch.cursor("rows");
     let renamed = with_field_renamed(intact.clone(), "stamps");
-    for damaged in [renamed.clone(), without_tags(renamed), json!(7)] {
+    let mut misspelt = intact.clone();
+    misspelt["$kind"] = json!("plimsoll.fyles");
+    for damaged in [renamed.clone(), without_tags(renamed), misspelt, json!(7)] {
         scratch.set_cursor("rows", damaged.clone());
         assert_fails_for_damage(&scratch, "rows");
         assert_eq!(scratch.rows("rows"), ["a"]);
@@ -135,6 +137,28 @@ fn a_node_that_changes_its_handler_loads_afresh() {
             assert_eq!(scratch.nodes(node).run(), ["rows completed"], "{node}");
             assert_eq!(scratch.rows("rows"), rows);
         }
+    }
+}
+
+#[test]
+fn a_source_that_becomes_incremental_again_loads_afresh() {
+    let incremental_node = "rows: { command: { run: [cat, window.csv], \
+        output: { key: id, max_deletions: 1 }, incremental: { start: '1970-01-01' } } }";
+    for snapshot_node in [COMMAND_NODE, FILE_NODE] {
+        let scratch = Scratch::new(incremental_node);
+        scratch.write("window.csv", "id\na\nb\n").wait(3600).run();
+        let first_watermark = scratch.cursor("rows")["watermark"].clone();
+        assert!(first_watermark.is_string());
+
+        for file in ["in.csv", "other.csv"] {
+            scratch.write(file, "id\na\nz\n");
+        }
+        scratch.nodes(snapshot_node).run();
+        assert_eq!(scratch.rows("rows"), ["a", "z"]);
+        assert!(scratch.cursor("rows")["watermark"].is_null());
+
+        assert_eq!(scratch.nodes(incremental_node).run(), ["rows completed"]);
+        assert_eq!(scratch.rows("rows"), ["a", "b"], "{snapshot_node}");
     }
 }
 

@@ -57,6 +57,11 @@ impl PullCursor {
         None
     }
 
+    /// Whether the last load was a snapshot, which leaves nothing to carry on from.
+    pub fn follows_snapshot(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// Forgets every window, so that the stream is loaded again from its start.
     pub fn restart(&mut self) {
         self.watermark = None;
@@ -73,6 +78,8 @@ pub enum Restart {
     NewRequest,
     /// The stored keys start with the names of streams, and the source has no streams any more.
     NewKeys,
+    /// The source has become incremental, and its rows are from a snapshot or another handler.
+    NewlyIncremental,
 }
 
 impl Restart {
@@ -82,6 +89,7 @@ impl Restart {
             Self::LaterStart => "its `start` is later than before",
             Self::NewRequest => "its request or program has changed",
             Self::NewKeys => "it has no streams any more",
+            Self::NewlyIncremental => "its rows are from before it was incremental",
         }
     }
 }

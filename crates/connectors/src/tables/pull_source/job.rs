@@ -29,12 +29,19 @@ pub(super) fn run_without_streams(
     let cursor: Option<PullCursor> = job.load_cursor()?;
     let mut pull = PullJob::new(source, job, request_digest, fetch)?;
 
-    // Keys that streams stored start with a stream's name, so no change would replace those rows.
     let stored = job.previous();
-    let had_streams = cursor.is_none() && stored.size() > 0 && stored.schema().key.is_empty();
+    let has_foreign_rows = cursor.is_none() && stored.size() > 0;
     let mut restart = None;
-    if had_streams && pull.can_restart() {
-        restart = Some(Restart::NewKeys);
+    if has_foreign_rows && pull.can_restart() {
+        // Keys that streams stored start with a stream's name, so no change would replace them.
+        let had_streams = stored.schema().key.is_empty();
+        if had_streams {
+            restart = Some(Restart::NewKeys);
+        } else if source.incremental.is_some() {
+            restart = Some(Restart::NewlyIncremental);
+        }
+    }
+    if restart.is_some() {
         pull.catches_up = true;
     }
 
@@ -144,10 +151,16 @@ impl<'a> PullJob<'a> {
     ) -> Result<PullCursor, JobError> {
         let has_loaded_before = stored_cursor.is_some();
         let mut cursor = stored_cursor.unwrap_or_default();
-        if let Some(rows) = &self.rows
-            && !rows.is_snapshot()
-        {
-            rows.spec.require_same_row_options(&mut cursor.reading)?;
+        let follows_snapshot = cursor.follows_snapshot();
+        match &self.rows {
+            // A snapshot replaces every row, so earlier windows say nothing about the dataset.
+            Some(rows) if rows.is_snapshot() && self.timeline.is_none() => {
+                cursor = PullCursor::default();
+            }
+            Some(rows) if !rows.is_snapshot() => {
+                rows.spec.require_same_row_options(&mut cursor.reading)?;
+            }
+            _ => {}
         }
 
         let request = (self.request_digest)(stream);
@@ -157,7 +170,11 @@ impl<'a> PullJob<'a> {
                 timeline.reconstruct_history(&mut cursor);
                 restart = None;
                 if self.catches_up && self.can_restart() {
-                    restart = cursor.outdated_by(timeline.rule.start, &request);
+                    restart = if follows_snapshot {
+                        Some(Restart::NewlyIncremental)
+                    } else {
+                        cursor.outdated_by(timeline.rule.start, &request)
+                    };
                 }
                 if restart.is_some() {
                     cursor.restart();

@@ -94,7 +94,9 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
             let job = self.fetcher.job;
             let default_limit = match restart {
                 // The source may have forgotten its old windows, so any deletion needs confirming.
-                Restart::LaterStart | Restart::NewRequest => Some(Tolerance::Count(0)),
+                Restart::LaterStart | Restart::NewRequest | Restart::NewlyIncremental => {
+                    Some(Tolerance::Count(0))
+                }
                 Restart::NewKeys => None,
             };
             let limit = table.spec.max_deletions().or(default_limit);
