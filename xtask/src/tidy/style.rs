@@ -21,6 +21,10 @@ fn sources() -> Vec<(PathBuf, String)> {
     let mut sources = Vec::new();
     for folder in SOURCE_FOLDERS {
         for path in workspace::find_files(&workspace::root().join(folder), "rs").unwrap() {
+            // Some of the console's npm packages have Rust files.
+            if path.iter().any(|folder| folder == "node_modules") {
+                continue;
+            }
             let text = fs::read_to_string(&path).unwrap();
             sources.push((path, text));
         }

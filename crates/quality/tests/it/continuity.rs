@@ -92,7 +92,13 @@ const CHECKED: usize = 0;
 const EDGES: usize = 2;
 
 /// The calls to the store that mark the stages of a scan. A sync makes the first too.
-const STAGES: [&str; 5] = ["note_reads", "stage", "set_up_sync", "take_lock", "staged"];
+const STAGES: [&str; 5] = [
+    "add_dependencies",
+    "stage",
+    "set_up_sync",
+    "take_lock",
+    "staged",
+];
 
 /// The two references and the value of a row, as numbers.
 type Cells = [Option<u8>; 3];
