@@ -90,7 +90,8 @@ fn the_schema_file_is_what_the_command_prints() {
     let mut printed = schema();
     if !cfg!(feature = "temporal") {
         for schema in [&mut in_file, &mut printed] {
-            schema["properties"]["temporal"].take();
+            schema["properties"]["temporal"] = Value::Null;
+            schema["$defs"]["temporal"] = Value::Null;
         }
     }
     assert!(
