@@ -14,7 +14,8 @@ mod read_set;
 mod records;
 mod source;
 
-// The two ways in: the project file's `cdf` section, and payloads (JSON requests).
+// The two ways in: the project file's `cdf` section, which turns a team's `cognite-data-quality`
+// set-up (its *estate*) into nodes, and the JSON requests that `invoke` takes.
 mod estate;
 mod invoke;
 

@@ -2,6 +2,9 @@
 //!
 //! A job *pins* the versions that it reads, while it is active and while it is its node's last
 //! success. A pinned version and all later ones are kept, whatever the retention says.
+//!
+//! A *batch* is the records of one commit. To *compact* a batch is to delete the records that it
+//! has made obsolete.
 
 use plimsoll_contract::{Job, JobId, Version};
 
@@ -144,7 +147,7 @@ impl Transaction<'_> {
 }
 
 /// Returns the oldest version of an input that a job reads. That is before the input's `current`
-/// version if entities are held back, now or in what earlier jobs have sent.
+/// version if entities are held back, because the job then reads their older states.
 fn oldest_version_read(job: &Job, dataset: &str, current: Version) -> Version {
     let scope = &job.spec.scope;
     let earlier_snapshots = scope

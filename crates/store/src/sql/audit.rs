@@ -1,4 +1,8 @@
-//! The statements of the audit that all databases share.
+//! The statements that audit a store for damage, which all databases share.
+//!
+//! A *batch* publishes the records of one commit. A *pin* keeps a version that a job reads from
+//! being pruned. A record with `owns_id` replaces any other in its account that has the same
+//! stream, space and external id.
 //!
 //! Each `NODES_WITH_...` query selects the account and name of the nodes that break one invariant.
 //! The engine's `audit` module says in words what is wrong with them.

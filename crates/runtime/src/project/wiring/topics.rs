@@ -126,7 +126,8 @@ fn add_publishers(
             graph_node.inputs.push(Input::new(&other.name, None));
         }
     }
-    // A subscriber is not a source merely because it had no inputs.
+    // A node without inputs is marked as a source by default. A subscriber is one only if its
+    // handler says so.
     graph_node.is_source = subscriber.traits.jobs.is_source;
 }
 

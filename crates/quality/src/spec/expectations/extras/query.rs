@@ -115,7 +115,8 @@ fn dataset_failure(schema: &Schema, rows: &[&Row]) -> Failure {
     }
 }
 
-/// Makes the finding specific to the rows that were returned, so that other rows give a new one.
+/// Hashes the returned rows into the finding's fingerprint, so that it counts as a new finding if
+/// the query later returns different rows.
 fn tie_to_rows(finding: &mut Finding, rows: &[&Row]) {
     let mut row_texts = BTreeSet::new();
     for row in rows {
