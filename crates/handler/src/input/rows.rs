@@ -51,11 +51,6 @@ impl InputRow<'_> {
             .ok_or_else(|| self.bad_cell(&format!("has no value in the column `{column}`")))
     }
 
-    /// Returns the raw row, with its key and version.
-    pub fn into_entity(self) -> Entity {
-        self.entity
-    }
-
     fn unknown_column(&self, column: &str) -> JobError {
         let columns = self.reader.schema().current_columns();
         let known = columns.map(|(_, column)| column.name.as_str());
